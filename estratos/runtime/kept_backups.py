@@ -24,8 +24,7 @@ def are_made() -> bool:
 
 
 def last_daily() -> datetime | None:
-    made = _made(_DAILY)
-    return datetime.strptime(made[-1].stem, f"{_DAILY}-{archive.STAMP}").replace(tzinfo=UTC) if made else None
+    return max(filter(None, (_time_of(path, _DAILY) for path in _made(_DAILY))), default=None)
 
 
 @shared_task
@@ -79,7 +78,15 @@ def _make(occasion: str, sparing: Path | None = None) -> Path:
 
 
 def _made(occasion: str) -> list[Path]:
-    return sorted(_folder().glob(f"{occasion}-????-??-??T??????Z.zip"))
+    """In the order in which to let them go: any of unknown age, then the oldest."""
+    made = _folder().glob(f"{occasion}-????-??-??T??????Z.zip")
+    return sorted(made, key=lambda path: (_time_of(path, occasion) is not None, path))
+
+
+def _time_of(path: Path, occasion: str) -> datetime | None:
+    """None if it is dated in the future, by a clock that was wrong."""
+    stamped = datetime.strptime(path.stem, f"{occasion}-{archive.STAMP}").replace(tzinfo=UTC)
+    return stamped if stamped <= timezone.now() else None
 
 
 def _folder() -> Path:

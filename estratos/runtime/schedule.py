@@ -6,6 +6,7 @@ Celery's own beat keeps its state in a local file, so it can run in only one pla
 import logging
 import time
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 from celery.schedules import maybe_schedule
@@ -15,6 +16,7 @@ from estratos.celery import app
 
 TABLE = "CREATE TABLE IF NOT EXISTS estratos_schedule (name text PRIMARY KEY, last_sent timestamptz NOT NULL)"
 LONGEST_SLEEP = 30.0
+_CLOCKS_MAY_DIFFER = timedelta(minutes=1)
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +40,10 @@ def send_if_due(name: str, job: Mapping[str, Any]) -> float:
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("INSERT INTO estratos_schedule VALUES (%s, %s) ON CONFLICT DO NOTHING", [name, app.now()])
         cursor.execute("SELECT last_sent FROM estratos_schedule WHERE name = %s FOR UPDATE", [name])
-        due, wait = schedule.is_due(cursor.fetchone()[0].astimezone(app.timezone))
-        if due:
+        last_sent = cursor.fetchone()[0].astimezone(app.timezone)
+        due, wait = schedule.is_due(last_sent)
+        # A clock that was once wrong must not hold the job back until that date comes round.
+        if due or last_sent > app.now() + _CLOCKS_MAY_DIFFER:
             cursor.execute("UPDATE estratos_schedule SET last_sent = %s WHERE name = %s", [app.now(), name])
             app.send_task(job["task"], job.get("args"), job.get("kwargs"), **job.get("options", {}))
     return float(wait)

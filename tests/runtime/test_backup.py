@@ -135,6 +135,15 @@ def test_a_backup_is_made_once_a_day_and_three_are_kept(kept):
     assert kept() == [f"daily-2031-03-0{day}T090000Z.zip" for day in (3, 4, 5)]
 
 
+def test_backups_dated_in_the_future_neither_block_later_ones_nor_take_their_places(kept):
+    start = timezone.now().replace(month=3, day=1, hour=9, minute=0, second=0)
+    for year, day in [(2090, 1), (2090, 2), (2031, 1), (2031, 2), (2031, 3)]:
+        with time_machine.travel(start.replace(year=year, day=day), tick=False):
+            kept_backups.daily()
+            assert kept_backups.last_daily().year == year
+    assert kept() == [f"daily-2031-03-0{day}T090000Z.zip" for day in (1, 2, 3)]
+
+
 def test_the_last_copy_of_a_lost_file_is_neither_replaced_nor_pruned(attached, kept, tmp_path):
     start = timezone.now().replace(year=2031, month=3, day=1, hour=9, minute=0, second=0)
     key = Attachment.objects.get().file.key

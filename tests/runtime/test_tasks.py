@@ -47,6 +47,15 @@ def test_a_job_that_came_due_while_all_were_down_goes_out_once_among_many_worker
     assert sent.count("test.sweep") == 1
 
 
+def test_a_job_last_sent_in_the_future_goes_out_once(db, sent):
+    with connection.cursor() as cursor:
+        cursor.execute(f"DROP TABLE IF EXISTS estratos_schedule; {schedule.TABLE}")
+        cursor.execute("INSERT INTO estratos_schedule VALUES ('sweep', now() + interval '9 years')")
+    for _ in range(2):
+        schedule.send_if_due("sweep", {"task": "test.sweep", "schedule": 3600})
+    assert sent.count("test.sweep") == 1
+
+
 def test_nudges_do_not_wait_for_the_queue_and_a_burst_becomes_one(monkeypatch):
     names, unblocked = [], threading.Event()
 
