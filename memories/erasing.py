@@ -19,10 +19,11 @@ from hierarchy.access import require_admin
 from hierarchy.activity import log
 from hierarchy.models import Activity, Folder, FormerValue, Layer, Placement, subtree
 from hierarchy.paths import ROOT, contains, normalise
-from memories import lifecycle, store
+from memories import lifecycle, namesakes, store
 from memories.anchors import Anchor
 from memories.attachments import files
 from memories.models import Attachment, ImportJob, Memory, MemoryType, Proposal, Receipt, Revision, StoredAnswer, Tag
+from memories.namesakes import Namesake
 
 _DOING = "Erasing a folder"
 _ERASED_ACCOUNT = "an erased account"
@@ -41,6 +42,7 @@ class Erased(TypedDict):
     tokens: int
     # These stay, and lose their earlier versions.
     moved_out: int
+    namesakes: list[Namesake]
 
 
 class _Traces:
@@ -67,8 +69,18 @@ class _Traces:
         self.once_here = Revision.objects.filter(self.here).values("memory_id")
         self.moved_out = Memory.objects.filter(pk__in=self.once_here).exclude(self.here)
         self.tokens = Token.objects.filter(folder__in=self.folders)
+        types = set(Revision.objects.filter(memory_id__in=self.once_here).values_list("type", flat=True).distinct())
+        staying = (Revision.objects.exclude(memory_id__in=self.once_here), self.moved_out)
+        custom = MemoryType.objects.filter(name__in=types, built_in=False)
+        self.own_types = {row for row in custom if not any(rows.filter(type=row.name).exists() for rows in staying)}
+        # One that nobody has described is just a word from these memories.
+        self.bare_types = [
+            row.name for row in self.own_types if row.category == "knowledge" and not (row.guidance or row.template)
+        ]
 
     def count(self) -> Erased:
+        slugs, own_types = [held.slug for held in self.own_places], {row.name for row in self.own_types}
+        named = namesakes.find(self.top, slugs, self.folders, own_types)
         return {
             "path": self.top.path,
             "folders": self.folders.count(),
@@ -76,6 +88,7 @@ class _Traces:
             "files": Attachment.objects.filter(memory__in=self.memories).count(),
             "tokens": self.tokens.filter(revoked_at=None).count(),
             "moved_out": self.moved_out.count(),
+            "namesakes": [one for one in named if one["kind"] != "type" or one["name"] not in self.bare_types],
         }
 
     def held(self, path: str) -> bool:
@@ -107,8 +120,9 @@ def erase(actor: Actor, path: str, erasure: Erasure) -> Erased:
         tree.fell(traces.top)
         for account in User.objects.filter(pk__in=account_ids, grants=None, tokens=None, groups=None):
             _erase_account(account)
+        _erase_namesakes(traces, [one for one in erased["namesakes"] if one["erased"]])
         _erase_sign_ins()
-        counts = {name: count for name, count in erased.items() if name != "path"}
+        counts = {name: count for name, count in erased.items() if isinstance(count, int)}
         log(actor, "folder.erased", f"A folder in {parent.path if parent else ROOT}", None, **counts)
         return erased
 
@@ -117,8 +131,7 @@ def _erase_memories(actor: Actor, traces: _Traces) -> None:
     ids, moved_out = (list(found.values_list("pk", flat=True)) for found in (traces.memories, traces.moved_out))
     # The markers of memories that were deleted earlier go too.
     past = Revision.objects.filter(memory_id__in=list(traces.once_here.values_list("memory_id", flat=True)))
-    words = past.values_list("type", "tag_names").distinct()
-    type_names, tag_names = {type for type, _ in words}, {name for _, names in words for name in names}
+    tag_names = {name for names in past.values_list("tag_names", flat=True).distinct() for name in names}
     stamps.renew(traces.memories.values_list("anchor_key", flat=True).distinct())
     lifecycle.unlink(actor, ids)
     store.purge(ids)
@@ -133,10 +146,13 @@ def _erase_memories(actor: Actor, traces: _Traces) -> None:
     Tag.objects.filter(name__in=unused_tags).delete()
     named = Q(subject__in=unused_tags) | Q(detail__was__in=list(unused_tags))
     Activity.objects.filter(named, action__startswith="tag.").delete()
-    undescribed = MemoryType.objects.filter(name__in=type_names, built_in=False, guidance="", template="")
-    unused_types = undescribed.filter(~Exists(Revision.objects.filter(type=OuterRef("name"))), category="knowledge")
-    Activity.objects.filter(action__startswith="type.", subject__in=unused_types.values("name")).delete()
-    unused_types.delete()
+
+
+def _erase_namesakes(traces: _Traces, doomed: list[Namesake]) -> None:
+    namesakes.erase_types([*traces.bare_types, *(one["name"] for one in doomed if one["kind"] == "type")])
+    for one in doomed:
+        if one["kind"] == "group":
+            namesakes.erase_group(one["name"])
 
 
 def _erase_requests(traces: _Traces, token_ids: list[int]) -> None:

@@ -50,7 +50,7 @@ def erase(path: str, confirm: str | None) -> None:
                 click.echo("Nothing was erased. Give the path again with --confirm.", err=True)
                 return
             confirm = click.prompt("This cannot be undone. Type the path to erase it", err=True)
-        output.show(client.post(target, {"confirm": confirm}), lambda erased: f"Erased {erased['path']}. {_BACKUPS}")
+        output.show(client.post(target, {"confirm": confirm}), _erased)
 
 
 def _audience(audience: Any) -> str:
@@ -74,4 +74,15 @@ def _reason(grant: Any) -> str:
 def _counts(counted: Any) -> str:
     facts = {name: str(counted[name]) for name in ("path", "folders", "memories", "files", "tokens")}
     facts["moved out"] = f"{counted['moved_out']} (these stay, and lose their earlier versions)"
-    return "\n".join(labelled(facts))
+    return "\n".join([*labelled(facts), *_namesakes(counted, "goes too")])
+
+
+def _erased(erased: Any) -> str:
+    return "\n".join([f"Erased {erased['path']}. {_BACKUPS}", *_namesakes(erased, "went too")])
+
+
+def _namesakes(counted: Any, going: str) -> list[str]:
+    return [
+        f"The {one['kind']} '{one['name']}' is named after it, and {going if one['erased'] else 'stays'}."
+        for one in counted["namesakes"]
+    ]

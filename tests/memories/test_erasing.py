@@ -2,12 +2,15 @@ from io import BytesIO
 from pathlib import Path
 
 import pytest
+from django.contrib.auth.models import Group
 from django.contrib.sessions.backends.db import SessionStore
 from django.contrib.sessions.models import Session
 from django.core.files.storage import default_storage
 from django.db import connection
 
+from estratos.accounts.actors import OPERATOR
 from estratos.accounts.models import User
+from hierarchy import groups
 from memories.attachments import extraction
 from memories.transfer import jobs
 from memories.transfer.protocol import Options
@@ -66,7 +69,8 @@ def test_after_an_erasure_no_trace_of_the_client_is_stored(admin, django_capture
     assert len(holding("quagga")) > 12
 
     counted = admin.get("/folders/root.quagga/erasure")
-    assert counted == {"path": "root.quagga", "folders": 2, "memories": 2, "files": 1, "tokens": 2, "moved_out": 1}
+    counts = {"folders": 2, "memories": 2, "files": 1, "tokens": 2, "moved_out": 1}
+    assert counted == {"path": "root.quagga", **counts, "namesakes": []}
     with django_capture_on_commit_callbacks(execute=True):
         assert admin.post("/folders/root.quagga/erasure", confirm="root.quagga") == counted
     assert holding("quagga") == []
@@ -114,6 +118,49 @@ def test_an_erasure_reaches_what_its_agents_and_visitors_left_elsewhere(
     assert [session.pk for session in Session.objects.all()] == [client.session.session_key]
     assert jobs.unfinished(jo) == [other]
     assert admin.bundled("root.globex.audit") == ["A lesson", "Better rule", "leaves"]
+
+
+def group(admin, name, *paths):
+    made = groups.create_group(OPERATOR, groups.GroupName(name=name))
+    for path in paths:
+        admin.post("/grants", group=name, path=path, level="read")
+    return made["id"]
+
+
+def test_an_erasure_takes_the_groups_and_types_that_were_named_for_the_client_alone(admin):
+    admin.post("/folders", path="root.quagga")
+    person("jo")
+    team = group(admin, "Quagga people", "root.quagga")
+    groups.add_member(OPERATOR, team, groups.Member(user="jo"))
+    groups.rename_group(OPERATOR, team, groups.GroupName(name="Team Quagga"))
+    admin.post("/types", name="quagga-visit", guidance="A visit to Quagga")
+    admin.patch("/types/quagga-visit", category="event")
+    admin.remember("x", path="root.quagga", type="quagga-visit")
+    assert admin.post("/folders/root.quagga/erasure", confirm="root.quagga")["namesakes"] == [
+        {"kind": "group", "name": "Team Quagga", "erased": True},
+        {"kind": "type", "name": "quagga-visit", "erased": True},
+    ]
+    assert holding("quagga") == []
+
+
+def test_an_erasure_names_and_leaves_the_namesakes_that_may_be_of_other_use(admin):
+    admin.post("/folders", path="root.quagga-mills")
+    group(admin, "Quagga Mills and Acme", "root.quagga-mills", "root.acme")
+    group(admin, "Quagga team", "root.quagga-mills")
+    group(admin, "Quaggas", "root.quagga-mills")
+    for path in ("root.quagga-mills", "root.acme"):
+        admin.remember("x", path=path, type="quagga-mills-form")
+    counted = admin.get("/folders/root.quagga-mills/erasure")
+    assert [(one["name"], one["erased"]) for one in counted["namesakes"]] == [
+        (name, False) for name in ("Quagga Mills and Acme", "Quagga team", "quagga-mills-form")
+    ]
+    assert admin.post("/folders/root.quagga-mills/erasure", confirm="root.quagga-mills") == counted
+    assert Group.objects.count() == 3
+    admin.get("/types/quagga-mills-form")
+    group(admin, "VAT", "root.acme.vat")
+    assert admin.get("/folders/root.acme.vat/erasure")["namesakes"] == [
+        {"kind": "group", "name": "VAT", "erased": False}
+    ]
 
 
 def test_an_erasure_touches_only_its_own_subtree(admin):
