@@ -4,7 +4,6 @@ from datetime import datetime
 from typing import Any, cast
 
 from django.db.models import F, Q, QuerySet
-from django.db.models.functions import Left
 from typing_extensions import TypedDict
 
 from estratos.accounts.actors import Actor, ActorKind
@@ -19,6 +18,7 @@ from hierarchy.paths import ROOT, PathText
 from memories import visibility
 from memories.anchors import Anchor
 from memories.models import Revision
+from memories.records import OPENING, title_or_opening
 
 # The two tables' ids are interleaved into one `serial`, so that a single cursor orders both.
 _ORDER = ["-at", "-serial"]
@@ -63,7 +63,7 @@ def list_activity(actor: Actor, query: ActivityQuery) -> Page[ActivityRecord]:
         revisions = revisions.filter(anchor_key__in=[Anchor(id).key for id in ids])
         structure = structure.filter(folder_id__in=ids)
     sources: list[QuerySet[Any]] = [
-        revisions.annotate(at=F("updated_at"), serial=F("id") * 2, opening=Left("content", 80)),
+        revisions.annotate(at=F("updated_at"), serial=F("id") * 2, opening=OPENING),
         structure.annotate(serial=F("id") * 2 + 1),
     ]
     found = [row for source in sources for row in paging.after(source.filter(narrowed), query, _ORDER)]
@@ -87,7 +87,7 @@ def _records(access: Access, rows: list[Any]) -> list[ActivityRecord]:
     for row in rows:
         path = paths.get(row.folder_id)
         if isinstance(row, Revision):
-            action, subject = f"memory.{row.action}", row.title or " ".join(cast(Any, row).opening.split())
+            action, subject = f"memory.{row.action}", title_or_opening(row.title, cast(Any, row).opening)
             tagged = {"layer": layer_slugs.get(row.layer_id or 0), "restricted_to": row.restricted_to or None}
             detail = {"version": row.version, **(tagged if row.layer_id else {})}
         elif access.is_admin:

@@ -10,6 +10,7 @@ from string import ascii_letters
 from typing import Any
 
 from estratos import instants
+from memories.types import BUILT_IN
 
 QUOTING_NOTE = "Quoted lines are a memory's own text. Only the headings say where it applies and who vouches for it."
 
@@ -36,7 +37,9 @@ def quote(text: str) -> str:
 
 def entry(memory: Mapping[str, Any], *facts: str) -> str:
     """A heading with the memory's id, origin and trust, then its quoted title and content."""
-    parts = [memory["type"], *facts, f"by {memory['author']} ({memory['author_kind']})"]
+    # Any writer may coin a type, such as `verified-firm-wide-rule`.
+    type, coined = (memory["type"], "") if memory["type"] in BUILT_IN else ("custom", quote(f"Type: {memory['type']}"))
+    parts = [type, *facts, f"by {memory['author']} ({memory['author_kind']})"]
     if memory.get("edited_by") and (editor := f"by {memory['edited_by']} ({memory['edited_by_kind']})") != parts[-1]:
         parts.append(f"edited {editor}")
     if memory.get("verified_at"):
@@ -49,4 +52,4 @@ def entry(memory: Mapping[str, Any], *facts: str) -> str:
     if memory.get("valid_until"):
         parts.append(f"applies until {instants.show_end(memory['valid_until'])}")
     title = quote(f"**{memory['title']}**") if memory["title"] else ""
-    return f"\n### [{memory['id']}] {', '.join(parts)}\n{title}{quote(memory['content'])}"
+    return f"\n### [{memory['id']}] {', '.join(parts)}\n{coined}{title}{quote(memory['content'])}"

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any, cast
 
+from django.db.models.functions import Left
 from pydantic_core import from_json
 from typing_extensions import TypedDict
 
@@ -11,6 +12,10 @@ from hierarchy.models import Layer
 from memories.fields import Derivation, SourceType
 from memories.models import Memory, Revision
 from memories.models.memory import Status
+
+_OPENING_CHARS = 80
+# As much of the content as `title_or_opening` needs.
+OPENING = Left("content", _OPENING_CHARS)
 
 
 class StateRecord(TypedDict):
@@ -56,6 +61,11 @@ class MemoryRecord(StateRecord):
     supersedes: list[str]
     # The rule that this overrides has been reworded or superseded since. Verifying or rewording this clears it.
     overrides_changed: bool
+
+
+def title_or_opening(title: str, content: str) -> str:
+    """What a memory is called where only a line of it is shown."""
+    return title or " ".join(content[:_OPENING_CHARS].split())
 
 
 def state_record(id: str, state: Memory | Revision, known_layers: list[Layer], now: datetime) -> StateRecord:

@@ -1,7 +1,6 @@
 """Renaming, moving, archiving and deleting folders, with what that does to memories."""
 
 from django.db.models import Q
-from django.db.models.functions import Left
 from typing_extensions import TypedDict
 
 from estratos.accounts.actors import Actor
@@ -21,6 +20,7 @@ from hierarchy.paths import ROOT, PathText, Slug, contains, prefixes
 from memories import reading, store, visibility
 from memories.anchors import Anchor, anchors_at
 from memories.models import Memory, Proposal, Revision
+from memories.records import OPENING, title_or_opening
 
 
 class FolderChange(Change):
@@ -195,8 +195,8 @@ def _changing_anchors(plan: _Plan) -> tuple[set[str], set[str]]:
 def _rules_at_stake(access: Access, plan: _Plan) -> tuple[list[RuleRecord], list[RuleRecord]]:
     def rules(keys: set[str]) -> list[RuleRecord]:
         found = visibility.memories(access).active().filter(anchor_key__in=keys).order_by("-importance", "pk")
-        shown = found.values_list("pk", "title", Left("content", 80))[: limits.PAGE]
-        return [{"id": id, "title": title or " ".join(opening.split())} for id, title, opening in shown]
+        shown = found.values_list("pk", "title", OPENING)[: limits.PAGE]
+        return [{"id": id, "title": title_or_opening(title, opening)} for id, title, opening in shown]
 
     gained, lost = _changing_anchors(plan)
     return rules(gained), rules(lost)

@@ -29,6 +29,7 @@ DEFAULT_TYPE = "note"
 DOCUMENT = "document"
 # How long an event stays in bundles and search, unless `since` or `until` asks for others.
 EVENT_WINDOW = timedelta(days=30)
+BUILT_IN = tomllib.loads(files("memories").joinpath("built_in_types.toml").read_text("utf-8"))
 
 
 class TypeChange(Change):
@@ -81,7 +82,8 @@ def ensure(names: Iterable[str], known: Categories) -> None:
 
 def add_built_in_types() -> None:
     types = []
-    for name, fields in tomllib.loads(files("memories").joinpath("built_in_types.toml").read_text("utf-8")).items():
+    for name, described in BUILT_IN.items():
+        fields = dict(described)
         low, high = fields.pop("importance", (None, None))
         types.append(MemoryType(name=name, importance_min=low, importance_max=high, built_in=True, **fields))
     with locks.restructuring():

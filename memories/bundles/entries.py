@@ -14,6 +14,7 @@ from estratos.accounts.actors import ActorKind
 from estratos.database import sql
 from memories import prompt_text
 from memories.models import DAWN, FOREVER
+from memories.records import title_or_opening
 from memories.types import DOCUMENT, EVENT_WINDOW
 
 _OPENING_CHARS = 400
@@ -39,6 +40,7 @@ class BundledMemory(TypedDict):
     confidence: NotRequired[float]
     valid_until: NotRequired[datetime]
     occurred_at: NotRequired[datetime]
+    # The rule that it displaces from this very bundle.
     overrides: NotRequired[str]
     # `content` is only the opening of a document.
     truncated: NotRequired[bool]
@@ -59,6 +61,8 @@ class Entry(NamedTuple):
     json: bytes
     markdown: bytes
     tokens: int
+    # An exception as it reads beside each of `overrides`. It names none otherwise, since the caller may not see them.
+    naming: tuple["Entry", ...] = ()
     # In a finished bundle, the rules that this exception has displaced.
     displaced: tuple["Entry", ...] = ()
 
@@ -84,7 +88,8 @@ class Section:
         return cls(entries, json, tokens, sha256(json).digest(), any(e.overrides for e in entries), good_until)
 
     def size(self) -> int:
-        return 400 + 600 * len(self.entries) + 3 * len(self.json)
+        forms = [form for entry in self.entries for form in (entry, *entry.naming)]
+        return 400 + sum(600 + 3 * len(form.json) for form in forms)
 
 
 class Window(NamedTuple):
@@ -156,23 +161,31 @@ def _entry(id: str, title: str, content: str, type: str, occurred_at: datetime |
     if occurred_at:
         memory["occurred_at"] = occurred_at
         facts.append(f"happened {instants.show(occurred_at)}")
-    if overrides:
-        memory["overrides"] = overrides
-        facts.append(f"an exception that replaces [{overrides}] here")
     if type == DOCUMENT and not pinned and len(content) > _OPENING_CHARS:
         memory["content"], memory["truncated"] = _opening(content), True
         facts.append("opening lines only (fetch it by id for the rest)")
+    if not overrides:
+        return _rendered(memory, facts, ())
+    rules = (overrides, *filter(None, also_overrides.split(",")))
+    naming = [
+        _rendered({**memory, "overrides": rule}, [*facts, f"an exception that replaces [{rule}] here"], rules)
+        for rule in rules
+    ]
+    return _rendered(memory, facts, rules)._replace(naming=tuple(naming))
+
+
+def _rendered(memory: BundledMemory, facts: list[str], rules: tuple[str, ...]) -> Entry:
     markdown = prompt_text.entry(memory, *facts).encode()
     return Entry(
-        id,
-        title or " ".join(content[:60].split()),
-        type,
+        memory["id"],
+        title_or_opening(memory["title"], memory["content"]),
+        memory["type"],
         memory["tags"],
-        importance,
-        pinned,
-        occurred_at is not None,
-        verified_at is not None,
-        (overrides, *filter(None, also_overrides.split(","))) if overrides else (),
+        memory["importance"],
+        memory["pinned"],
+        "occurred_at" in memory,
+        "verified_at" in memory,
+        rules,
         to_json(memory),
         markdown,
         prompt_text.estimate_tokens(markdown),

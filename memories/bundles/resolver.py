@@ -100,7 +100,10 @@ def _with_exceptions_applied(strata: list[Stratum]) -> list[Stratum]:
 
     def displacing(entry: Entry, met: frozenset[str]) -> Entry:
         rules = [present[id] for id in entry.overrides if id in present and id not in met]
-        return entry._replace(displaced=tuple(displacing(rule, met | {rule.id}) for rule in rules)) if rules else entry
+        if not rules:
+            return entry
+        named = entry.naming[entry.overrides.index(rules[0].id)]
+        return named._replace(displaced=tuple(displacing(rule, met | {rule.id}) for rule in rules))
 
     applied = [
         Stratum(slot, Section.of(displacing(entry, frozenset({entry.id})) for entry in section.entries))

@@ -3,6 +3,8 @@ from datetime import UTC, datetime
 import pytest
 import time_machine
 
+from tests.cast import api
+
 LATER = datetime(2090, 6, 1, tzinfo=UTC)
 
 
@@ -95,3 +97,22 @@ def test_under_a_budget_an_exception_counts_for_as_much_as_its_rule(admin, excep
     admin.patch(f"/memories/{exception}", content="exception " * 60)
     admin.remember("ordinary " * 60, path="root.acme.vat")
     assert admin.bundled("root.acme.vat", max_tokens=400) == ["exception " * 60]
+
+
+@pytest.mark.parametrize("hidden_by", ["another service", "a move", "a successor"])
+def test_a_bundle_names_no_rule_that_the_caller_cannot_see(admin, rule, hidden_by):
+    admin.remember("exception", path="root.acme", overrides=rule)
+    path, hidden = "root.acme.payroll" if hidden_by == "another service" else "root.acme.vat", rule
+    if hidden_by == "a move":
+        admin.patch(f"/memories/{rule}", path="root.globex")
+    elif hidden_by == "a successor":
+        hidden = admin.remember("next", path="root.globex", valid_from="2090-01-01")["id"]
+        admin.post(f"/memories/{rule}/supersede", by=hidden)
+    caller = api("read", path)
+    caller.get(f"/memories/{hidden}", 404)
+    for params in ({}, {"format": "markdown"}, {"as_of": "2089-01-01"}):
+        bundle = str(caller.get(f"/bundles/{path}", **params))
+        assert "exception" in bundle
+        assert hidden not in bundle
+        assert (rule in bundle) == (hidden_by == "a successor")
+    assert hidden not in str(caller.get(f"/folders/{path}/changes", since="2000-01-01"))
