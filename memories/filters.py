@@ -8,7 +8,6 @@ from pydantic import BeforeValidator, Field
 from estratos.core import limits
 from estratos.core.shapes import Fraction, Shape
 from estratos.instants import EndInstant, Instant
-from hierarchy.models import Folder
 from hierarchy.paths import PathText, Slug
 from hierarchy.walks import Step
 from memories import tag_names
@@ -62,11 +61,11 @@ def narrow(
     top: Step | None,
     now: Expression | None = None,
 ) -> MemoryQuerySet:
-    """Apply all but `path`, which each caller reads in its own way. `top` is the folder that it names."""
+    """Apply all but `path`, which each caller reads in its own way. `top` is the folder that they named."""
     if not wanted.include_archived:
         memories = memories.live(now)
         if not (top and top.in_archive):
-            memories = memories.exclude(folder__in=Folder.objects.filter(in_archive=True).values("pk"))
+            memories = memories.outside_archives()
     if wanted.type:
         memories = memories.filter(type__in=wanted.type)
     if wanted.category == "knowledge":

@@ -64,7 +64,9 @@ def matching(access: Access, query: MemoryQuery, seen: Stamps) -> MemoryQuerySet
     top = walks.find(access, query.path)[-1] if query.path else None
     if query.status in ("archived", "superseded"):
         query = query.model_copy(update={"include_archived": True})
-    found = filters.narrow(visibility.memories(access), query, types.categories(seen), top)
+    # Asking for a client's rules names that client, as a path does.
+    client = walks.resolve(f"{ROOT}.{query.restricted_to}") if query.restricted_to else None
+    found = filters.narrow(visibility.memories(access), query, types.categories(seen), client[-1] if client else top)
     if top and top.path != ROOT:
         found = found.filter(folder__in=Folder.objects.filter(subtree(top.path)).values("pk"))
     if query.status == "active":

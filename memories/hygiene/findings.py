@@ -14,7 +14,7 @@ from estratos.core.errors import Forbidden
 from estratos.database import sql, stamps
 from hierarchy import layers, walks
 from hierarchy.access import Access
-from hierarchy.models import Folder, subtree
+from hierarchy.models import subtree
 from hierarchy.paths import ROOT
 from memories import exceptions, reading, types, visibility
 from memories.anchors import Place, Reach, leaves_wall, may_change
@@ -115,9 +115,7 @@ class Scope:
         within = reading.matching(
             access, MemoryQuery(path=None if self.top == ROOT else self.top, include_archived=True), seen
         )
-        archived = Folder.objects.filter(in_archive=True)
-        self.active = within.active().exclude(folder__in=archived.values("pk"))
-        self.active = self.active.exclude(layer=1, restricted_to__in=archived.filter(level=1).values("slug"))
+        self.active = within.active().outside_archives()
         self.live = self.active.live(self.now)
         self.folders = access.folders().filter(subtree(self.top), in_archive=False)
 

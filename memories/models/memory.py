@@ -103,6 +103,12 @@ class MemoryQuerySet(models.QuerySet["Memory"]):
         """Neither archived nor superseded, whatever their valid dates."""
         return self.filter(archived_at=None).exclude(superseded_at__lte=timezone.now())
 
+    def outside_archives(self) -> Self:
+        """Neither in an archived folder, nor targeted at an archived client."""
+        archived = Folder.objects.filter(in_archive=True)
+        clients = archived.filter(level=1).values("slug")
+        return self.exclude(folder__in=archived.values("pk")).exclude(layer=1, restricted_to__in=clients)
+
     def exceptions_to(self, id: str) -> Self:
         return self.exclude(overrides="").filter(Q(overrides=id) | Q(also_overrides__contains=[id]))
 

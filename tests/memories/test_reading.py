@@ -79,3 +79,21 @@ def test_lists_keep_their_query_count_as_rows_grow(admin, level):
         return counts
 
     assert grow_and_count(range(2)) == grow_and_count(range(2, 8))
+
+
+def test_rules_for_an_archived_client_show_only_to_those_who_name_it(admin):
+    admin.remember("rule for acme", layer="clients", restricted_to="acme")
+    admin.remember("rule for all", layer="clients")
+    admin.remember("rule for a service", layer="services", restricted_to="acme")
+
+    def found(route, **params):
+        return sorted(memory["content"] for memory in admin.get(route, **params)["results"])
+
+    assert len(found("/search", q="rule")) == 3
+    admin.patch("/folders/root.acme", archived=True)
+    assert (
+        found("/memories") == found("/search", q="rule") == found("/context") == ["rule for a service", "rule for all"]
+    )
+    assert found("/memories", layer="clients", restricted_to="acme") == ["rule for acme"]
+    assert found("/search", q="rule", path="root.acme") == ["rule for acme", "rule for all"]
+    assert len(found("/memories", include_archived=True)) == 3
