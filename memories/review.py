@@ -23,14 +23,14 @@ from hierarchy.access import Access, access_for
 from hierarchy.activity import log
 from hierarchy.models import Folder, subtree
 from hierarchy.paths import PathText
-from memories import editing, lifecycle, reading, revisions, visibility, writing
+from memories import editing, lifecycle, reading, revisions, types, visibility, writing
 from memories.anchors import Anchor, AnchorFields, Place, require_move
 from memories.editing import MemoryChange
 from memories.models import Memory, Proposal
 from memories.proposals import CREATED
 from memories.records import MemoryRecord, StateRecord
 
-ProposalStatus = Literal["pending", "approved", "rejected"]
+ProposalStatus = Literal["pending", "approved", "rejected", "withdrawn"]
 
 _PREVIEW = TypeAdapter(StateRecord)
 _WORDS = ("content", "title")
@@ -74,7 +74,7 @@ class ProposalRecord(TypedDict):
     why: str
     memory: str | None
     version: int | None
-    # The memory has changed since `version`.
+    # The memory has changed since `version` or, for a new entity, has been written with its key meanwhile.
     stale: bool
     # The memory as its proposer saw it, which is null for a new one, and as it would be.
     before: StateRecord | None
@@ -136,7 +136,9 @@ def approve(actor: Actor, id: str, approval: Approval) -> ProposalRecord:
         if proposal.action == CREATED:
             if proposal.memory:
                 editing.check_version(proposal.memory, version)
-            proposal.memory_id = writing.remember(author, parse(writing.NewMemory, request))["id"]
+            written = writing.remember(author, parse(writing.NewMemory, request))
+            _refuse_unseen_update(proposal, written, version)
+            proposal.memory_id = written["id"]
             made = Place.of(reading.complete(Memory.objects.all()).get(pk=proposal.memory_id))
             require_move(access, Place(Anchor(proposal.home_id), proposal.home.path), made)
         else:
@@ -166,6 +168,20 @@ def decide_many(actor: Actor, decisions: Decisions) -> Decided:
     return outcome
 
 
+def _refuse_unseen_update(proposal: Proposal, written: writing.Written, version: int | None) -> None:
+    """A write that lands on an entity updates it, which the reviewer must have meant."""
+    if written["created"] or written["duplicate"] or written["id"] == proposal.memory_id:
+        return
+    if proposal.memory_id or version != written["version"] - 1:
+        raise Conflict(
+            f"The {written['type']} {written['id']} has this identity key now, and would be overwritten.",
+            code="identity_taken",
+            field="identity_key",
+            hint="Give it another key." if proposal.memory_id else "Read it, then approve against its version.",
+            current_version=written["version"] - 1,
+        )
+
+
 def _request(proposal: Proposal, approval: Approval) -> dict[str, Any]:
     corrections = approval.model_dump(mode="json", exclude_unset=True, exclude={"version"})
     named = {name: corrections.pop(name) for name in AnchorFields.model_fields if name in corrections}
@@ -179,10 +195,13 @@ def _request(proposal: Proposal, approval: Approval) -> dict[str, Any]:
 
 def _version(proposal: Proposal) -> int | None:
     """An addition suits any later version, until the memory moves: the text would then reach other folders."""
-    anchor = Anchor(proposal.folder_id, proposal.layer_id, proposal.restricted_to)
-    if proposal.version is None and proposal.memory and proposal.memory.anchor_key != anchor.key:
+    if proposal.version is None and proposal.memory and proposal.memory.anchor_key != _anchor_key(proposal):
         return cast(int, from_json(proposal.preview)["version"])
     return proposal.version
+
+
+def _anchor_key(proposal: Proposal) -> str:
+    return Anchor(proposal.folder_id, proposal.layer_id, proposal.restricted_to).key
 
 
 def _anchor(proposal: Proposal) -> dict[str, str | None]:
@@ -251,7 +270,26 @@ def _records(access: Access, proposals: list[Proposal]) -> list[ProposalRecord]:
     reading.drop_hidden_links(access, [record["proposed"] for record in records])
     for record, base in zip(records, bases, strict=True):
         record["before"] = _PREVIEW.validate_python(states[base]) if base in states else None
+    _note_rivals(access, list(zip(proposals, records, strict=True)))
     return records
+
+
+def _note_rivals(access: Access, described: list[tuple[Proposal, ProposalRecord]]) -> None:
+    """A new entity is stale once another has its key, since approving it would update that one."""
+    new = [
+        ((_anchor_key(proposal), record["proposed"]["type"], record["proposed"]["identity_key"]), record)
+        for proposal, record in described
+        if proposal.status == "pending" and not proposal.memory_id and record["proposed"]["identity_key"]
+    ]
+    if not new:
+        return
+    anchors, _, keys = zip(*(identity for identity, _ in new), strict=True)
+    entities = visibility.memories(access).active().filter(type__in=types.categories().named("entity"))
+    rivals = entities.filter(anchor_key__in=anchors, identity_key__in=keys)
+    ids = {tuple(identity): id for id, *identity in rivals.values_list("pk", "anchor_key", "type", "identity_key")}
+    for identity, record in new:
+        if identity in ids:
+            record["memory"], record["stale"] = ids[identity], True
 
 
 def _record(access: Access, proposal: Proposal) -> ProposalRecord:

@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import Literal
 
 from django.db.models import F, QuerySet
-from django.db.models.functions import Left
 from django.utils import timezone
 from typing_extensions import TypedDict
 
@@ -21,6 +20,7 @@ from hierarchy.models import Activity
 from memories import exceptions, lifecycle, revisions, visibility
 from memories.editing import Edit, editing
 from memories.models import Proposal, Revision
+from memories.records import OPENING, title_or_opening
 
 # Beyond what restoring a revision brings back: an undo also takes back archiving, vouching and linking.
 _STANDING = (
@@ -58,7 +58,7 @@ class UndoPlan(TypedDict):
     since: datetime
     preview: str
     steps: list[UndoStep]
-    # Its pending proposals, which are rejected.
+    # Its pending proposals, which are withdrawn.
     proposals: int
     # Its changes to files, folders and other structure, which are left as they are.
     left: list[str]
@@ -85,7 +85,7 @@ def undo(actor: Actor, token_id: int, request: UndoRequest) -> UndoPlan:
             except EstratosError as error:
                 step["step"], step["reason"] = "skip", error.detail
         _pending(token, request.since).update(
-            status="rejected", reason="Withdrawn by an undo.", decided_at=timezone.now(), decided_by=actor.name
+            status="withdrawn", reason="Taken back by an undo.", decided_at=timezone.now(), decided_by=actor.name
         )
         log(actor, "token.undone", token.name, token.folder, since=request.since.isoformat())
         return plan
@@ -113,7 +113,7 @@ def _plan(access: Access, token: Token, since: datetime) -> UndoPlan:
     memories = visibility.memories(access).filter(pk__in=touched).order_by("pk")
     steps: list[UndoStep] = []
     for id, title, opening, path, archived_at in memories.values_list(
-        "pk", "title", Left("content", 80), F("folder__path"), "archived_at"
+        "pk", "title", OPENING, F("folder__path"), "archived_at"
     ):
         history = [revision for revision in histories[id] if revision["action"] not in _SIDE_EFFECTS]
         first = next(revision["version"] for revision in history if revision["token_id"] == token.pk)
@@ -123,7 +123,7 @@ def _plan(access: Access, token: Token, since: datetime) -> UndoPlan:
             steps.append(
                 {
                     "memory": id,
-                    "title": title or " ".join(opening.split()),
+                    "title": title_or_opening(title, opening),
                     "path": path,
                     "step": "skip" if others else "revert" if first > 1 else "archive",
                     "to_version": first - 1 if first > 1 and not others else None,

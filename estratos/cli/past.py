@@ -114,7 +114,7 @@ def _steps(plan: Any) -> str:
         row(step["step"], step["memory"], step["title"], step["reason"] or _back_to(step["to_version"]))
         for step in plan["steps"]
     ]
-    lines += [row("reject", f"pending proposals: {plan['proposals']}")] * bool(plan["proposals"])
+    lines += [row("withdraw", f"pending proposals: {plan['proposals']}")] * bool(plan["proposals"])
     lines += [row("leave", change) for change in plan["left"]]
     return styled("\n".join(lines) or "There is nothing to undo.")
 

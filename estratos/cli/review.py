@@ -17,7 +17,7 @@ def review() -> None:
 
 @review.command("list")
 @options.path_option("Only those for this folder and all below it.")
-@click.option("--status", help="pending (the default), approved, rejected or any.")
+@click.option("--status", help="pending (the default), approved, rejected, withdrawn or any.")
 @json_option
 def list_(**params: Any) -> None:
     """List your own proposals and those that you may review."""

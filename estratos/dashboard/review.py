@@ -33,7 +33,7 @@ _KINDS = {
     "superseded": "Supersede it",
     "reverted": "Earlier version",
 }
-_TABS = {"pending": "Waiting", "approved": "Approved", "rejected": "Rejected"}
+_TABS = {"pending": "Waiting", "approved": "Approved", "rejected": "Rejected", "withdrawn": "Withdrawn"}
 
 
 def described(actor: Actor, proposals: Sequence[ProposalRecord]) -> list[dict[str, Any]]:

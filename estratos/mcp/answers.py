@@ -25,6 +25,7 @@ _OUTCOMES = {
     "pending": "It applies once a person approves it. Do not repeat it. Fetch the proposal's id later for the outcome.",
     "approved": "Fetch the memory to see it as it stands, since the reviewer may have corrected it.",
     "rejected": "Nothing was changed. Do not propose it again.",
+    "withdrawn": "Nothing was changed. This token's work was undone before anyone decided it.",
 }
 _SIMILAR = (
     "These say much the same. Fetch them: if yours repeats one, forget yours; if it corrects one, supersede that."

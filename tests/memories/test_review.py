@@ -206,3 +206,34 @@ def test_a_proposal_names_nothing_that_its_reader_may_not_see(admin, publisher, 
     rule = route_of(junior.remember("bid low", 202, layer="services", restricted_to="takeover"))
     publisher.get(rule, 404)
     assert "bid low" in queue(junior)
+
+
+def test_a_new_entity_replaces_one_written_meanwhile_only_against_its_version(junior, writer):
+    route = route_of(junior.remember("suggested", 202, type="contact", identity_key="k"))
+    assert not writer.get(route)["stale"]
+    rival = writer.remember("written meanwhile", type="contact", identity_key="k")["id"]
+    assert writer.get(route).items() >= {"stale": True, "memory": rival}.items()
+    for version in (None, 2):
+        refusal = writer.post(f"{route}/approve", 409, version=version)
+        assert (refusal["code"], refusal["current_version"]) == ("identity_taken", 1)
+    assert writer.listed() == ["written meanwhile"]
+    writer.post(f"{route}/approve", version=1)
+    assert writer.listed() == ["suggested"]
+
+
+def test_an_approval_does_not_land_on_an_entity_that_the_proposal_was_not_about(junior, writer):
+    for key in "ab":
+        writer.remember(key, type="contact", identity_key=key)
+    for key in ("a", "new"):
+        route = route_of(junior.remember("suggested", 202, type="contact", identity_key=key))
+        assert writer.post(f"{route}/approve", 409, identity_key="b")["code"] == "identity_taken"
+    assert writer.listed() == ["a", "b"]
+
+
+def test_what_an_undo_withdraws_does_not_count_as_rejected(admin, junior, writer):
+    route = route_of(junior.remember("sound", 202))
+    undo = f"/tokens/{junior.get('/tokens')['results'][0]['id']}/undo"
+    admin.post(undo, since="2000-01-01", preview=admin.get(undo, since="2000-01-01")["preview"])
+    assert (queue(admin), queue(admin, status="rejected"), queue(admin, status="withdrawn")) == ([], [], ["sound"])
+    assert writer.post(f"{route}/approve", 409)["code"] == "already_decided"
+    writer.remember("sound", 201)
