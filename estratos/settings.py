@@ -81,7 +81,7 @@ AUTH_PASSWORD_VALIDATORS = [
 AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
 # An office shares one address, and a stranger must not be able to lock someone out: so count the two together.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
-AXES_USERNAME_CALLABLE = "estratos.dashboard.signin.throttled_name"
+AXES_USERNAME_CALLABLE = "estratos.dashboard.guessing.counted_name"
 # A failed attempt is stored with its form, where these two can hold a client's path or a memory's text.
 AXES_SENSITIVE_PARAMETERS = ["username", "next", "held"]
 AXES_FAILURE_LIMIT = 5
@@ -225,6 +225,7 @@ CELERY_BEAT_SCHEDULE: dict[str, dict[str, Any]] = {
     "end-lapsed-connections": {"task": "hierarchy.tasks.end_lapsed_connections", "schedule": 60 * 60},
     "forget-ended-sign-ins": {"task": "hierarchy.tasks.forget_ended_sign_ins", "schedule": 60 * 60},
     "forget-old-answers": {"task": "memories.tasks.forget_old_answers", "schedule": 60 * 60},
+    "forget-old-receipts": {"task": "memories.tasks.forget_old_receipts", "schedule": 60 * 60},
     "daily-backup": {"task": "estratos.runtime.kept_backups.daily", "schedule": 10 * 60},
     "embed": {"task": "memories.tasks.embed", "schedule": 15},
     "scan-for-audit": {"task": "memories.tasks.scan_for_audit", "schedule": 60 * 60},

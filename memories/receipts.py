@@ -3,7 +3,9 @@
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from django.conf import settings
 from django.db.models import QuerySet
+from django.utils import timezone
 from pydantic_core import from_json
 from typing_extensions import TypedDict
 
@@ -28,6 +30,9 @@ from memories.models import Receipt
 _NEAR = timedelta(minutes=1)
 _NEAR_TRIED = 20
 _TICK = timedelta(microseconds=1)
+_FORGOTTEN_AT_ONCE = 10_000
+# Further back, the date could not be written.
+_LONGEST_DAYS = 365_000
 
 
 class ReceiptQuery(PageQuery):
@@ -95,6 +100,14 @@ def replay(actor: Actor, id: int) -> Replay:
             if other.digest == receipt.digest:
                 return Replay(_record(receipt), other, query.format)
     return Replay(_record(receipt), bundle, query.format)
+
+
+def forget_old() -> None:
+    if not (days := settings.CONFIG.receipt_days):
+        return
+    old = Receipt.objects.filter(at__lt=timezone.now() - timedelta(days=min(days, _LONGEST_DAYS))).values("pk")
+    while Receipt.objects.filter(pk__in=old[:_FORGOTTEN_AT_ONCE]).delete()[0]:
+        pass
 
 
 def _bundle_at(access: Access, folder: Step, query: BundleQuery, receipt: Receipt, when: datetime) -> Bundle:

@@ -3,7 +3,7 @@
 from celery import shared_task, signals
 
 from estratos.celery import nudge
-from memories import retries
+from memories import receipts, retries
 from memories.attachments import extraction, files
 from memories.hygiene import scanning
 from memories.search import backlog
@@ -13,6 +13,11 @@ from memories.search.embedders import EMBED_TASK
 @shared_task
 def forget_old_answers() -> None:
     retries.forget_old_answers()
+
+
+@shared_task
+def forget_old_receipts() -> None:
+    receipts.forget_old()
 
 
 @shared_task

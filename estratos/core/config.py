@@ -70,6 +70,8 @@ class Config:
     log_level: str
     metrics_token: str = field(repr=False)
     backups_kept: int
+    # 0 keeps them for good.
+    receipt_days: int
     # Empty for the home's own folder.
     storage_url: str
     time_zone: str
@@ -94,6 +96,7 @@ def load() -> Config:
         log_level=_choice("LOG_LEVEL", "warning", "info", "error"),
         metrics_token=_secret("METRICS_TOKEN"),
         backups_kept=_count("BACKUPS_KEPT", 3, least=0),
+        receipt_days=_count("RECEIPT_DAYS", 0, least=0),
         storage_url=_storage_url(),
         time_zone=_time_zone(),
         embedder=_embedder(),

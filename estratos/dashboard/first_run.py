@@ -1,6 +1,6 @@
 """From a new installation to a first memory that an agent can fetch."""
 
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import HttpRequest, HttpResponse
 
 from estratos.accounts.actors import Actor
 from estratos.core.errors import Conflict
@@ -22,8 +22,8 @@ def set_up(request: HttpRequest, code: str) -> HttpResponse:
     form = Form(request)
     if form.sent:
         with form.attempt():
-            signin.begin(request, setup.create_first_admin(code, form.parse(NewUser, "username", "password")))
-            return HttpResponseRedirect("/welcome")
+            admin = setup.create_first_admin(code, form.parse(NewUser, "username", "password"))
+            return signin.admit(request, admin, "/welcome")
     return form.render("signin/set_up.html")
 
 

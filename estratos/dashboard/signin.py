@@ -1,8 +1,7 @@
-"""Signing in and out. django-axes counts the failures."""
+"""Signing in and out."""
 
 import time
 from http import HTTPStatus
-from typing import Any
 
 from django.contrib import auth
 from django.contrib.auth.views import redirect_to_login
@@ -15,6 +14,7 @@ from django.views.decorators.http import require_POST
 from estratos.accounts.models import User
 from estratos.core.errors import RateLimited, Unauthenticated
 from estratos.core.shapes import Name, Shape
+from estratos.dashboard import guessing
 from estratos.dashboard.forms import Form, is_fragment
 from hierarchy.people import Password
 from hierarchy.setup import setup_link_code
@@ -48,8 +48,7 @@ def sign_out(request: HttpRequest) -> HttpResponse:
 def admit(request: HttpRequest, user: User, to: str, held: str = "") -> HttpResponse:
     """Sign in someone who has proved who they are, after their second step if they have one."""
     if not has_second_step(user):
-        begin(request, user)
-        return _carry_on(request, to, held)
+        return _begin(request, user, to, held)
     request.session.cycle_key()
     request.session[_WAITING] = [user.pk, user.get_session_auth_hash(), time.time() + _WAITING_SECONDS, to, held]
     return HttpResponseRedirect("/login/code")
@@ -64,12 +63,7 @@ def waiting(request: HttpRequest) -> User | None:
 
 def let_in(request: HttpRequest, user: User) -> HttpResponse:
     *_, to, held = request.session.pop(_WAITING)
-    begin(request, user)
-    return _carry_on(request, to, held)
-
-
-def begin(request: HttpRequest, user: User) -> None:
-    auth.login(request, user, "django.contrib.auth.backends.ModelBackend")
+    return _begin(request, user, to, held)
 
 
 def interrupt(request: HttpRequest) -> HttpResponse:
@@ -86,18 +80,21 @@ def interrupt(request: HttpRequest) -> HttpResponse:
     return form.render("signin/sign_in.html")
 
 
-def throttled_name(request: HttpRequest, credentials: dict[str, Any] | None) -> str:
-    """Names are matched in any letter case, so all their spellings share one count of failures."""
-    return str((credentials or {}).get("username", "")).upper().lower()
-
-
 def _check(request: HttpRequest, credentials: Credentials) -> User:
+    if guessing.is_held_back(request, credentials.username):
+        hint = "Wait 15 minutes, or use a browser that you have signed in with before."
+        raise RateLimited("There have been too many wrong passwords.", hint=hint)
     user = auth.authenticate(request, username=credentials.username, password=credentials.password)
     if getattr(request, "axes_locked_out", False):
         raise RateLimited("There have been too many wrong passwords.", hint="Wait 15 minutes, then try again.")
     if user is None:
         raise Unauthenticated("That username and password don’t match.")
     return user
+
+
+def _begin(request: HttpRequest, user: User, to: str, held: str) -> HttpResponse:
+    auth.login(request, user, "django.contrib.auth.backends.ModelBackend")
+    return guessing.remember_browser(_carry_on(request, to, held), user.username)
 
 
 def _carry_on(request: HttpRequest, to: str, held: str) -> HttpResponse:

@@ -1,8 +1,10 @@
+from dataclasses import replace
 from datetime import timedelta
 
+import time_machine
 from django.utils import timezone
 
-from memories import undo
+from memories import tasks, undo
 from memories.models import Receipt, Revision
 from tests.cast import api, person
 from tests.hierarchy.test_access import own_token
@@ -202,3 +204,17 @@ def test_an_admin_sees_who_can_read_a_folder_and_why_and_can_look_through_their_
     admin.get("/bundles/root.acme", 404, as_user="publisher")
     writer.get("/bundles/root.acme", 403, as_user="admin-agent")
     writer.get("/folders/root.acme/audience", 403)
+
+
+def test_receipts_are_kept_for_good_unless_a_limit_is_set(admin, settings):
+    now = timezone.now()
+    for days, path in ((0, "root.acme"), (4_000, "root.globex")):
+        with time_machine.travel(now + timedelta(days=days)):
+            admin.bundled(path)
+    assert len(admin.get("/receipts")["results"]) == 2
+    with time_machine.travel(now + timedelta(days=4_029)):
+        tasks.forget_old_receipts()
+        assert len(admin.get("/receipts")["results"]) == 2
+        settings.CONFIG = replace(settings.CONFIG, receipt_days=30)
+        tasks.forget_old_receipts()
+        assert [receipt["path"] for receipt in admin.get("/receipts")["results"]] == ["root.globex"]

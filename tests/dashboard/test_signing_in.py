@@ -1,10 +1,14 @@
 import io
+from datetime import timedelta
 
 import pytest
+import time_machine
 from django.test import Client
+from django.utils import timezone
 from playwright.sync_api import expect
 
 from estratos.core import limits
+from estratos.dashboard import guessing
 from hierarchy.setup import setup_link_code
 from tests.browser import serious_violations, signed_in_client
 from tests.cast import PASSWORD, person
@@ -32,6 +36,31 @@ def test_five_wrong_passwords_in_any_letter_case_lock_that_name_alone():
     assert statuses == [401, 401, 401, 401, 429]
     assert sign_in("maya").status_code == 429
     assert sign_in("tom").status_code == 302
+
+
+def guess(username, address, password="wrong", browser=None):
+    return (browser or Client()).post("/login", {"username": username, "password": password}, REMOTE_ADDR=address)
+
+
+def test_guesses_from_many_addresses_hold_back_new_browsers_for_a_while_and_never_the_persons_own():
+    person("maya"), person("tom")
+    own, toms = Client(), Client()
+    for name, browser in (("maya", own), ("tom", toms)):
+        guess(name, "127.0.0.1", PASSWORD, browser)
+        browser.post("/logout")
+    assert {guess("Maya", f"127.0.1.{n}").status_code for n in range(guessing.FAILURES_FOR_A_NAME)} == {401}
+    statuses = [guess("maya", "127.0.2.1", PASSWORD, browser).status_code for browser in (None, toms, own)]
+    assert (statuses, sign_in("tom").status_code) == ([429, 429, 302], 302)
+    with time_machine.travel(timezone.now() + timedelta(minutes=14)):
+        assert guess("maya", "127.0.1.1").status_code == 429
+    with time_machine.travel(timezone.now() + timedelta(minutes=16)):
+        assert sign_in("maya").status_code == 302
+
+
+def test_one_address_cannot_try_a_password_on_name_after_name(monkeypatch):
+    monkeypatch.setattr(guessing, "FAILURES_FROM_AN_ADDRESS", 3)
+    assert [guess(name, "127.0.1.1").status_code for name in "abcd"] == [401, 401, 401, 429]
+    assert guess("d", "127.0.1.2").status_code == 401
 
 
 def test_a_name_that_cannot_be_stored_is_refused_plainly():
