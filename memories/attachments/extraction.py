@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from estratos.celery import nudge
 from estratos.core.credentials import find_credential
-from estratos.core.errors import EstratosError
+from estratos.core.errors import NotFound, Unavailable
 from memories import decoding, store
 from memories.attachments import extractors, files
 from memories.models import Attachment, Memory
@@ -37,7 +37,11 @@ class Extracted(NamedTuple):
 def work() -> None:
     deadline = time.monotonic() + _RUN_SECONDS
     while attachment := _claim():
-        _index(attachment, _extract(attachment))
+        try:
+            _index(attachment, _extract(attachment))
+        except Unavailable:
+            # The storage is down, which is no fault of the file's. It has another turn when its claim ends.
+            return
         if time.monotonic() > deadline:
             nudge(TASK)
             return
@@ -66,7 +70,7 @@ def _extract(attachment: Attachment) -> Extracted:
             done = subprocess.run(
                 command, stdin=copy, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, timeout=SECONDS
             )
-        except EstratosError as error:
+        except NotFound as error:
             return Extracted("failed", error.detail)
         except subprocess.TimeoutExpired as late:
             return _judge(late.stdout or b"", f"Reading it took more than {SECONDS} seconds.")
