@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import httpx
 import numpy as np
+from django.utils.http import parse_http_date_safe
 
 from memories.search.embedding import EmbedderDown, Embedding, identify, unit
 
@@ -15,8 +16,10 @@ _BATCH_ATTEMPTS = 4
 _FIRST_WAIT_SECONDS = 0.5
 # A longer wait is left to the sweep, so that it does not hold a worker.
 _LONGEST_WAIT_SECONDS = 5.0
+_LONGEST_PAUSE_SECONDS = 3600
 _ABOUT_THE_TEXTS = (400, 413, 422)
-_PASSING = (408, 409, 429, 500, 502, 503, 504)
+# As OpenAI's own client has it, these and every 5xx are worth another try.
+_PASSING = (408, 409, 429)
 
 
 class RemoteEmbedder:
@@ -51,7 +54,7 @@ class RemoteEmbedder:
             refusal = f"The embedding service answered {response.status_code} {response.reason_phrase}."
             if response.status_code in _ABOUT_THE_TEXTS:
                 raise ValueError(refusal)
-            if response.status_code not in _PASSING:
+            if not (response.status_code in _PASSING or response.is_server_error):
                 raise EmbedderDown(refusal)
             wait = _retry_after(response) or _FIRST_WAIT_SECONDS * 2**attempt * random.uniform(1, 1.25)
             attempt += 1
@@ -63,14 +66,17 @@ class RemoteEmbedder:
 def _retry_after(response: httpx.Response) -> float | None:
     for header, seconds in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if (value := response.headers.get(header, "")).replace(".", "", 1).isdecimal():
-            return min(float(value) * seconds, 3600)
+            return min(float(value) * seconds, _LONGEST_PAUSE_SECONDS)
+    if date := parse_http_date_safe(response.headers.get("retry-after", "")):
+        return min(max(date - time.time(), 0), _LONGEST_PAUSE_SECONDS)
     return None
 
 
 def _embeddings(response: httpx.Response, count: int) -> list[Embedding]:
     try:
-        by_index = {item["index"]: item["embedding"] for item in response.json()["data"]}
+        # Some compatible services leave the index out.
+        by_index = {item.get("index", place): item["embedding"] for place, item in enumerate(response.json()["data"])}
         vectors = np.array([by_index[index] for index in range(count)], dtype=np.float32).reshape(count, -1)
-    except (ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise EmbedderDown("The embedding service did not answer with a vector for each text.") from error
     return [Embedding(vector) for vector in unit(vectors)]

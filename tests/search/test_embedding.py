@@ -5,6 +5,7 @@ import time
 import numpy as np
 import psutil
 import pytest
+from django.utils.http import http_date
 
 from estratos.core import config
 from estratos.core.config import BadSetting, EmbedderChoice
@@ -74,6 +75,19 @@ def test_a_rate_limit_is_waited_out_for_as_long_as_the_service_asks(service, mon
     with pytest.raises(EmbedderDown) as down:
         client_of(service).embed(["a"])
     assert (down.value.retry_after, len(service.requests)) == (90, 4)
+
+
+def test_any_server_error_is_tried_again_and_a_wait_may_be_given_as_a_date(service, monkeypatch):
+    monkeypatch.setattr(remote_embedder, "_FIRST_WAIT_SECONDS", 0.01)
+    service.refusals = [(520, {}), (429, {"Retry-After": http_date(time.time() + 600)})]
+    with pytest.raises(EmbedderDown) as down:
+        client_of(service).embed(["a"])
+    assert 500 < down.value.retry_after <= 600
+
+
+def test_vectors_without_an_index_are_taken_in_order(service):
+    service.answer = lambda body: (200, {}, {"data": [{"embedding": [1, 0]}, {"embedding": [0, 1]}]})
+    assert [list(one.vector) for one in client_of(service).embed(["a", "b"])] == [[1, 0], [0, 1]]
 
 
 def test_search_goes_by_keywords_while_the_service_hangs(writer, remote, monkeypatch):
