@@ -1,4 +1,4 @@
-"""The Celery app. Tasks live in each app's `tasks` module, and are declared with `@app.task`.
+"""The Celery app. Tasks live in each app's `tasks` module, and are declared with `@shared_task`.
 
 A task may run twice, and a nudge may be lost. So rows say what is left to do, and a scheduled sweep finds it.
 """
@@ -15,6 +15,7 @@ from django.conf import settings
 from django.db import close_old_connections
 
 NUDGE_GAP_SECONDS = 0.1
+REDIS_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,9 @@ def _options() -> dict[str, Any]:
         options |= {"broker_url": "pgmq://database", "broker_transport": "estratos.runtime.queue:Transport"}
         # An idle worker waits inside the database, so the short interval between polls costs nothing.
         options["broker_transport_options"] |= {"wait_time_seconds": 1, "polling_interval": 0.01}
+    elif settings.CONFIG.broker_url.startswith("redis"):
+        # kombu sets neither, and would wait for ever on a server that vanished without closing its sockets.
+        options["broker_transport_options"] |= {"socket_connect_timeout": 5, "socket_timeout": REDIS_SECONDS}
     return options
 
 

@@ -40,7 +40,8 @@ def remove_loose_files() -> None:
     files.sweep()
 
 
-@shared_task
+# A scan can outlast the queue's wait for an acknowledgement, and its second copy would hold up the other thread.
+@shared_task(acks_late=False)
 def scan_for_audit() -> None:
     scanning.scan()
 

@@ -15,6 +15,8 @@ from estratos.database import locks
 from estratos.runtime import backup, kept_backups, schedule
 
 LOCK = "estratos.migrate"
+# The first whose index scans go on until a filtered search has enough rows.
+OLDEST_PGVECTOR = [0, 8]
 # Kept with the role, because PgBouncer refuses settings sent on connecting, and shares out those that are set later.
 ROLE_SETTINGS = {
     # Compiling a short query takes far longer than running it.
@@ -85,6 +87,12 @@ def _lay_foundations(database: psycopg.Connection[Any]) -> None:
             f"The database needs pgvector: {error.diag.message_primary}.",
             hint="Install it on that server, and run CREATE EXTENSION vector in this database as a superuser.",
         ) from error
+    [(version,)] = database.execute("SELECT extversion FROM pg_extension WHERE extname = 'vector'")
+    if [int(part) for part in version.split(".")[:2]] < OLDEST_PGVECTOR:
+        raise Unavailable(
+            f"The database has pgvector {version}, and needs {'.'.join(map(str, OLDEST_PGVECTOR))} or later.",
+            hint="Install a newer one on that server, and run ALTER EXTENSION vector UPDATE in this database.",
+        )
     try:
         database.execute(schedule.TABLE)
         if not database.execute("SELECT FROM pg_namespace WHERE nspname = 'pgmq'").rowcount:

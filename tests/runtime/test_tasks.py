@@ -1,15 +1,21 @@
+import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
+import kombu
 import pytest
 from celery.schedules import crontab
 from django.db import connection
+from kombu.exceptions import OperationalError
 
+from estratos import celery
 from estratos.celery import app, nudge
-from estratos.runtime import schedule
+from estratos.core.errors import Unavailable
+from estratos.runtime import schedule, schema
 from tests.servers import environment, run, wait_for
 
 
@@ -54,6 +60,25 @@ def test_a_job_last_sent_in_the_future_goes_out_once(db, sent):
     for _ in range(2):
         schedule.send_if_due("sweep", {"task": "test.sweep", "schedule": 3600})
     assert sent.count("test.sweep") == 1
+
+
+def test_a_redis_that_has_gone_silent_is_given_up_on(settings, monkeypatch):
+    monkeypatch.setattr(celery, "REDIS_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"redis://127.0.0.1:{silent.getsockname()[1]}"
+        settings.CONFIG = replace(settings.CONFIG, broker_url=url)
+        options = celery._options()["broker_transport_options"]
+        with (
+            kombu.Connection(url, transport_options=options) as broker,
+            pytest.raises(OperationalError, match="Timeout"),
+        ):
+            broker.ensure_connection(max_retries=0)
+
+
+def test_a_pgvector_that_is_too_old_is_named(transactional_db, monkeypatch):
+    monkeypatch.setattr(schema, "OLDEST_PGVECTOR", [99, 0])
+    with pytest.raises(Unavailable, match=r"has pgvector \d.*needs 99\.0 or later"):
+        schema.lay_foundations()
 
 
 def test_nudges_do_not_wait_for_the_queue_and_a_burst_becomes_one(monkeypatch):
