@@ -44,6 +44,7 @@ def register(metadata: Mapping[str, Any]) -> dict[str, Any]:
     """RFC 7591. It takes no Actor, because a client may do nothing until a person connects it.
 
     As the RFC allows, what a client asks for beyond the code flow and safe callbacks is left out, and not refused.
+    The toolkit's own view refuses the whole client for one such wish, and takes plain http callbacks on any host.
     """
     new = parse(NewClient, {name: metadata[name] for name in NewClient.model_fields if metadata.get(name) is not None})
     if not (callbacks := list(filter(_is_safe_callback, new.redirect_uris))):
