@@ -235,3 +235,13 @@ def test_a_client_is_exported_and_then_erased_once_its_path_is_typed(boss, admin
     assert admin.listed() == ["Stays.", "Their own rule.", "Zebrafish."]
     boss.post("/folders/root.acme/erase", {"confirm": "root.acme"})
     assert admin.listed() == ["Stays."]
+
+
+def test_a_reviewer_is_shown_the_entity_that_approving_would_overwrite(senior, intern, writer):
+    address = f"/review/{intern.remember('Ruth', 202, type='contact', identity_key='bookkeeper')['proposal']}"
+    writer.remember("Tom, since March", type="contact", identity_key="bookkeeper")
+    assert senior.post(address, {"decision": "approve"}).status_code == 409
+    page = senior.get(address)
+    assert "Tom, since March" in page.text
+    senior.post(address, {"decision": "approve", "version": hidden(page, "version")})
+    assert writer.listed() == ["Ruth"]
