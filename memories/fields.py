@@ -18,6 +18,8 @@ from memories.types import DEFAULT_TYPE
 
 SourceType = Literal["human", "agent", "import", "system"]
 Derivation = Literal["original", "extracted", "merged", "summary"]
+# What a memory says, and how and when it counts, apart from where it applies and where it came from.
+SUBSTANCE = ("title", "content", "type", "tags", "importance", "pinned", "identity_key", "valid_from", "valid_until")
 
 
 def refuse_credentials(text: str) -> None:

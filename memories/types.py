@@ -27,6 +27,8 @@ Guidance = Annotated[str, StringConstraints(max_length=500), AfterValidator(one_
 
 DEFAULT_TYPE = "note"
 DOCUMENT = "document"
+# Above this importance, an agent without the memory would do the job wrong.
+IMPORTANT = 0.7
 # How long an event stays in bundles and search, unless `since` or `until` asks for others.
 EVENT_WINDOW = timedelta(days=30)
 BUILT_IN = tomllib.loads(files("memories").joinpath("built_in_types.toml").read_text("utf-8"))

@@ -13,10 +13,10 @@ from hierarchy.access import access_for
 from memories import reading, visibility
 from memories.reading import MemoryQuery
 from memories.records import MemoryRecord
+from memories.types import IMPORTANT
 
 LATELY = timedelta(days=14)
 SOON = timedelta(days=30)
-IMPORTANT = 0.7
 BUSY_DAY = 1_000
 _SHOWN = 5
 

@@ -64,6 +64,14 @@ class NotFound(EstratosError):
     code = "not_found"
 
 
+class Incomplete(EstratosError):
+    status = 408
+    code = "incomplete_request"
+
+    def __init__(self) -> None:
+        super().__init__("The request's body did not all arrive.")
+
+
 class Conflict(EstratosError):
     status = 409
     code = "conflict"

@@ -21,25 +21,14 @@ from hierarchy import layers
 from memories import anchors, editing, reading, replacing, revisions, types, writing
 from memories.anchors import OneAnchor
 from memories.editing import MemoryChange
-from memories.fields import check_size
+from memories.fields import SUBSTANCE, check_size
 from memories.lifecycle import AtVersion
 from memories.proposals import Proposed
 from memories.records import MemoryRecord, StateRecord
 from memories.rendering import to_html
 from memories.writing import NewMemory
 
-_FIELDS = (
-    "title",
-    "content",
-    "type",
-    "tags",
-    "importance",
-    "pinned",
-    "identity_key",
-    "source",
-    "valid_from",
-    "valid_until",
-)
+_FIELDS = (*SUBSTANCE, "source")
 _ANCHOR = ("where", "path", "layer", "restricted_to")
 _REACH_SHOWN = 6
 

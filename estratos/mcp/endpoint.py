@@ -12,7 +12,7 @@ from django.http.request import split_domain_port, validate_host
 from pydantic_core import from_json, to_json
 
 from estratos.accounts import bearers
-from estratos.core.errors import EstratosError, Forbidden, Invalid, TooLarge
+from estratos.core.errors import EstratosError, Forbidden, Incomplete, TooLarge
 from estratos.database import stamps
 from estratos.database.failures import as_refusal
 from estratos.database.stamps import Stamps
@@ -123,7 +123,7 @@ async def _read(receive: Receive) -> bytes:
                     return bytes(body)
     except TimeoutError:
         pass
-    raise Invalid("The request's body did not all arrive.", code="incomplete_request")
+    raise Incomplete()
 
 
 async def _refuse(send: Send, error: EstratosError, site: str) -> None:

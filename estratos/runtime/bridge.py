@@ -2,19 +2,21 @@
 
 a2wsgi crosses between the event loop and a thread for every message, which takes longer than a cached bundle does.
 Here an ordinary request crosses once each way, and only large uploads and streamed answers go piece by piece.
+It also bounds how long a stalled caller holds a thread, and lets Django see a chunked body.
 """
 
 import asyncio
 import contextvars
-import json
 import tempfile
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
 from a2wsgi.wsgi import Body, WSGIMiddleware, build_environ
+from pydantic_core import to_json
 
 from estratos.core import limits
+from estratos.core.errors import EstratosError, Incomplete, TooLarge
 
 Message = dict[str, Any]
 
@@ -49,12 +51,12 @@ class Bridge(WSGIMiddleware):
                 try:
                     piece = await receive()
                 except OSError:
-                    return await _refuse(send, 408, "incomplete_request", "The request's body did not all arrive.")
+                    return await _refuse(send, Incomplete())
                 body.write(piece.get("body", b""))
                 more = piece.get("more_body", False)
                 if body.tell() > limits.REQUEST_BYTES:
                     detail = f"A request with no Content-Length may have at most {limits.REQUEST_BYTES:,} bytes."
-                    return await _refuse(send, 413, "too_large", detail)
+                    return await _refuse(send, TooLarge(detail))
             environ.update({"wsgi.input": body, "CONTENT_LENGTH": str(body.tell())})
             body.seek(0)
             return await answer()
@@ -96,8 +98,7 @@ async def _next_piece(receive: Callable[[], Awaitable[Message]]) -> Message:
     return piece
 
 
-async def _refuse(send: Callable[[Message], Awaitable[None]], status: int, code: str, detail: str) -> None:
+async def _refuse(send: Callable[[Message], Awaitable[None]], error: EstratosError) -> None:
     headers = [(b"content-type", b"application/problem+json"), (b"connection", b"close")]
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    problem = json.dumps({"status": status, "code": code, "detail": detail})
-    await send({"type": "http.response.body", "body": problem.encode()})
+    await send({"type": "http.response.start", "status": error.status, "headers": headers})
+    await send({"type": "http.response.body", "body": to_json(error.as_problem())})

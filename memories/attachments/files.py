@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from datetime import timedelta
 from functools import partial
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from secrets import token_hex
 from tempfile import SpooledTemporaryFile
 from typing import IO, Protocol
@@ -70,14 +70,11 @@ def open_file(file: StoredFile) -> IO[bytes]:
 
 def checksum_of(key: str) -> str:
     """Of the bytes that the storage has under this name now. Empty if it has none."""
-    checksum = sha256()
     try:
         with default_storage.open(key) as stored:
-            for chunk in stored.chunks(CHUNK_BYTES):
-                checksum.update(chunk)
+            return file_digest(stored, sha256).hexdigest()
     except FileNotFoundError:
         return ""
-    return checksum.hexdigest()
 
 
 def discard(ids: Iterable[str]) -> None:

@@ -15,7 +15,7 @@ from estratos.database import sql
 from memories import prompt_text
 from memories.models import DAWN, FOREVER
 from memories.records import title_or_opening
-from memories.types import DOCUMENT, EVENT_WINDOW
+from memories.types import DOCUMENT, EVENT_WINDOW, IMPORTANT
 
 _OPENING_CHARS = 400
 
@@ -148,7 +148,7 @@ def _entry(id: str, title: str, content: str, type: str, occurred_at: datetime |
         "author": author,
         "author_kind": author_kind,
     }
-    facts = ["pinned"] if pinned else ["important"] if importance > 0.7 else []
+    facts = ["pinned"] if pinned else ["important"] if importance > IMPORTANT else []
     if edited_by:
         memory["edited_by"], memory["edited_by_kind"] = edited_by, edited_by_kind
     if verified_at:

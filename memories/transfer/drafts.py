@@ -19,7 +19,7 @@ from memories import editing, lifecycle, reading, store, types, visibility, writ
 from memories.anchors import AnchorFields, Place, Placer
 from memories.attachments import attaching, files
 from memories.editing import MemoryChange
-from memories.fields import assign
+from memories.fields import SUBSTANCE, assign
 from memories.models import Attachment, ImportRecord, Memory
 from memories.proposals import refusing_review
 from memories.records import MemoryRecord, memory_record
@@ -28,18 +28,7 @@ from memories.transfer.protocol import Item, Outcome
 from memories.writing import Batch, NewMemory
 
 # What an update replaces, and so what nobody may have edited since the last one.
-REPLACED = (
-    "title",
-    "content",
-    "type",
-    "tags",
-    "importance",
-    "pinned",
-    "identity_key",
-    "valid_from",
-    "valid_until",
-    "metadata",
-)
+REPLACED = (*SUBSTANCE, "metadata")
 # How the text of a memory begins when its file is attached to it.
 MENTION = "The file `"
 _LIKENESS = ("type", "title", "content", "identity_key", "valid_from", "valid_until")

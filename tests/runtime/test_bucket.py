@@ -8,7 +8,8 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from memories.attachments import extraction
+from memories.attachments import extraction, files
+from memories.models import StoredFile
 
 
 class Bucket(BaseHTTPRequestHandler):
@@ -85,5 +86,8 @@ def test_a_fault_of_the_storage_is_not_blamed_on_the_file(bucket, attachment, wr
 
 
 def test_a_file_that_the_bucket_lacks_is_lost(bucket, attachment, writer):
+    file = StoredFile.objects.get()
+    assert files.checksum_of(file.key) == file.sha256
     bucket.objects.clear()
+    assert files.checksum_of(file.key) == ""
     assert writer.get(attachment, 404)["code"] == "file_lost"
