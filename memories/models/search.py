@@ -29,7 +29,7 @@ class Passage(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(fields=["anchor_key"], include=["length"], name="passage_by_anchor"),
+            models.Index(fields=["anchor_key"], include=["length", "id", "model"], name="passage_by_anchor"),
             models.Index(fields=["model", "id"], name="passage_by_model"),
             models.Index(fields=["model"], condition=Q(vector=None) & ~Q(model=NOT_EMBEDDED), name="passage_failed"),
         ]

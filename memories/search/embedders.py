@@ -57,10 +57,10 @@ class Provider:
         return "unavailable" if self.problem else "downloading" if self.loaded is None else "ready"
 
     def start_embedding(self, embedder: Embedder, query: str) -> Future[Embedding | None]:
-        """On another thread, so that the search can read its postings meanwhile. None if it fails."""
-        return _queries.submit(self._embed_query, embedder, query)
+        return _queries.submit(self.embed_query, embedder, query)
 
-    def _embed_query(self, embedder: Embedder, query: str) -> Embedding | None:
+    def embed_query(self, embedder: Embedder, query: str) -> Embedding | None:
+        """None if it fails."""
         try:
             embedding = embedder.embed_query(query)
         except EmbedderDown as down:

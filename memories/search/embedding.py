@@ -1,7 +1,7 @@
 """What every embedder gives, and how one fails."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -11,6 +11,10 @@ from numpy.typing import NDArray
 from pydantic_core import to_json
 
 Floats = NDArray[np.float32]
+
+_HALFVEC_HEADER = 4
+# Looking a half-precision number up is several times faster than having NumPy convert it.
+_HALVES = np.arange(2**16, dtype=np.uint16).view(">f2").astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -66,3 +70,8 @@ def unit(vectors: Floats) -> Floats:
     if not (np.isfinite(lengths).all() and lengths.all()):
         raise ValueError("The embedder gave a vector that is all zeros or is not made of numbers.")
     return vectors / lengths  # type: ignore[no-any-return]
+
+
+def unpack(sent: Iterable[bytes | None]) -> Floats:
+    """Vectors as `halfvec_send` gives them, end to end. A missing one is passed over."""
+    return _HALVES.take(np.frombuffer(b"".join([vector[_HALFVEC_HEADER:] for vector in sent if vector]), np.uint16))

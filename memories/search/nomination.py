@@ -1,18 +1,21 @@
 """Finds the passages worth ranking: by BM25, by vector, or by their very text.
 
-Each way has a quick form, which checks access and filters on its best passages only. If that leaves too few memories,
-a thorough form applies them first. So neither a filter nor a grant ever leaves a search short.
+A narrow scope is scored whole, on its shelf. In a wide one each way has a quick form, which checks access and filters
+on its best passages only. If that leaves too few memories, a thorough form applies them first. So neither a filter nor
+a grant ever leaves a search short.
 """
 
-from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from estratos.database import sql
-from memories.search import vector_index
-from memories.search.questions import K1, B, Question, literal_pattern
+from memories.search import candidates, vector_index
+from memories.search.candidates import Candidate
+from memories.search.questions import K1, B, Question, Scores, literal_pattern
 from memories.search.scopes import Scope
+from memories.search.shelves import Shelf
 
 BY_KEYWORDS = 50
 BY_VECTOR = 30
@@ -23,31 +26,18 @@ _QUICK_DEPTH = 500
 Params = dict[str, Any]
 
 
-class Candidate(NamedTuple):
-    id: int
-    memory_id: str
-    anchor_key: str
-    part: str
-    is_first: bool
-    heading: str
-    text: str
-    # As `array_send` gives them: see `signals.term_stream`.
-    terms: bytes
-    importance: float
-    type: str
-    occurred_at: datetime
-    # None until the query's model has embedded the passage.
-    vector: bytes | None
-    token_signs: bytes | None
-
-
 def by_keywords(scope: Scope, question: Question, wanted: int, *, exhaustive: bool = False) -> list[Candidate]:
     """Passages of at least `wanted` memories, if that many have any of the terms."""
     if not question.sequence:
-        return _by_text(scope, question, wanted)
+        found = _by_text(scope, question, wanted)
+        # What was written since the shelf's version was read has no scores there.
+        return question.shelf.holding(found) if question.shelf else found
     frequencies = question.statistics.frequencies
     if not frequencies.any():
         return []
+    count = max(BY_KEYWORDS, wanted)
+    if question.shelf and (shelved := question.shelved_words):
+        return _best_on(question.shelf, scope, shelved.keywords, shelved.keywords > 0, count, wanted)
     rarest = np.argsort(frequencies, kind="stable")[np.count_nonzero(frequencies == 0) :]
     affordable = rarest[: max(1, int((frequencies[rarest].cumsum() <= POSTINGS_READ).sum()))]
     scores = f"""
@@ -65,7 +55,6 @@ def by_keywords(scope: Scope, question: Question, wanted: int, *, exhaustive: bo
             "slope": K1 * B / question.statistics.mean_length,
         }
 
-    count = max(BY_KEYWORDS, wanted)
     found = quick(scope, question, f"{scores} ORDER BY cost, id", count, using(rarest if exhaustive else affordable))
     if _falls_short(found, wanted, count, frequencies.sum()):
         found += _thorough(scope, question, _with_memory(scores), count, using(rarest))
@@ -76,16 +65,34 @@ def by_vector(scope: Scope, question: Question, wanted: int, *, exhaustive: bool
     embedder, embedding = question.embedder, question.embedding
     if embedder is None or embedding is None:
         return []
+    count = max(BY_VECTOR, wanted)
+    if question.shelf and (cosines := question.shelved_cosines) is not None:
+        return _best_on(question.shelf, scope, cosines, ~np.isnan(cosines), count, wanted)
     embedded = f"FROM memories_passage WHERE {vector_index.condition(embedder.id)} AND {scope.anchors.condition}"
     distance = exact = "vector <#> %(vector)s::halfvec"
-    if question.statistics.passages > vector_index.EXACT_UP_TO and not exhaustive:
+    if not exhaustive:
         distance = f"{vector_index.key(len(embedding.vector))} <#> %(vector)s::halfvec"
         vector_index.allow_deep_scans()
-    count, vector = max(BY_VECTOR, wanted), {"vector": embedding.literal}
+    vector = {"vector": embedding.literal}
     found = quick(scope, question, f"SELECT id {embedded} ORDER BY {distance}", count, vector)
     if _falls_short(found, wanted, count, question.statistics.passages):
         found += _thorough(scope, question, f"SELECT id, memory_id, {exact} AS cost {embedded}", count, vector)
     return found
+
+
+def _best_on(
+    shelf: Shelf, scope: Scope, scores: Scores, eligible: NDArray[np.bool_], count: int, wanted: int
+) -> list[Candidate]:
+    """The best `count` passages. If they are of too few memories, also the best passage of `count` memories."""
+    numbers = eligible.nonzero()[0]
+    order = numbers[(-scores[numbers]).argsort(kind="stable")]
+    chosen = order[:count].tolist()
+    if len(order) > count and len({shelf.memory_ids[number] for number in chosen}) < wanted:
+        firsts: dict[str, int] = {}
+        for number in order.tolist():
+            firsts.setdefault(shelf.memory_ids[number], number)
+        chosen += list(firsts.values())[:count]
+    return shelf.candidates(scope, chosen)
 
 
 def _by_text(scope: Scope, question: Question, wanted: int) -> list[Candidate]:
@@ -95,14 +102,17 @@ def _by_text(scope: Scope, question: Question, wanted: int) -> list[Candidate]:
     pattern = {"pattern": literal_pattern(question.text, r"\y")}
     count = max(BY_KEYWORDS, wanted)
     found = quick(scope, question, scores, count, pattern)
-    if _falls_short(found, wanted, count, question.statistics.passages):
+    # A shelf counts only the passages that are allowed, and the quick form reads others too.
+    if _falls_short(found, wanted, count, vector_index.EXACT_UP_TO if question.shelf else question.statistics.passages):
         found += _thorough(scope, question, scores, count, pattern)
     return found
 
 
 def quick(scope: Scope, question: Question | None, best: str, count: int, params: Params) -> list[Candidate]:
     """The first `count` that the scope allows of the passages that `best` selects, in its order."""
-    return _fetch(scope, question, f"{best} LIMIT {_QUICK_DEPTH}", count, params)
+    return candidates.fetch(
+        scope, question.embedder if question else None, f"{best} LIMIT {_QUICK_DEPTH}", count, params
+    )
 
 
 def _thorough(scope: Scope, question: Question, scores: str, count: int, params: Params) -> list[Candidate]:
@@ -113,27 +123,11 @@ def _thorough(scope: Scope, question: Question, scores: str, count: int, params:
         ) best_of_memory ORDER BY cost, id"""
     # The best plan depends on how much the filters let through, so none is kept.
     with sql.unprepared():
-        return _fetch(scope, question, best, count, params)
+        return candidates.fetch(scope, question.embedder, best, count, params)
 
 
 def _with_memory(scores: str) -> str:
     return f"SELECT id, memory_id, cost FROM ({scores}) scored JOIN memories_passage USING (id)"
-
-
-def _fetch(scope: Scope, question: Question | None, best: str, count: int, params: Params) -> list[Candidate]:
-    semantic = "NULL::bytea, NULL::bytea"
-    if question and question.embedder:
-        # A vector of another model is never compared, whatever its size.
-        ours = f"CASE WHEN {vector_index.condition(question.embedder.id)} THEN"
-        semantic = f"{ours} halfvec_send(vector) END, {ours} token_signs END"
-    statement = f"""
-        SELECT passage.id, passage.memory_id, anchor_key, part, is_first, heading, text, array_send(terms),
-            importance, type, occurred_at, {semantic}
-        FROM ({best}) best,
-            LATERAL (SELECT * FROM memories_passage WHERE id = best.id OFFSET 0) passage,
-            LATERAL (SELECT * FROM ({scope.allowed.brief}) allowed WHERE id = passage.memory_id OFFSET 0) memory
-        LIMIT {count:d}"""
-    return list(map(Candidate._make, scope.rows(statement, **params)))
 
 
 def _falls_short(found: list[Candidate], wanted: int, count: int, at_most: int) -> bool:

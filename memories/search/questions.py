@@ -2,17 +2,20 @@
 
 import re
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from memories.search import statistics
+from memories.search import shelves, statistics
+from memories.search.concordance import Uses
 from memories.search.embedders import provider
 from memories.search.embedding import Embedder, Embedding
 from memories.search.scopes import Scope
+from memories.search.shelves import Shelf
 from memories.search.statistics import Statistics
 from memories.search.terms import fold, terms
 
@@ -20,40 +23,75 @@ from memories.search.terms import fold, terms
 K1 = 0.9
 B = 0.4
 
+Scores = NDArray[np.float64]
 
-@dataclass(frozen=True)
+
+class WordScores(NamedTuple):
+    """For each of some passages: BM25 and shared pairs of words, as shares of the query's weight."""
+
+    keywords: Scores
+    phrases: Scores
+    has_all_terms: NDArray[np.bool_]
+
+
+@dataclass
 class Question:
     text: str
     sequence: list[int]
     # Distinct and sorted. `rarities` and the statistics' frequencies are in this order.
     terms: NDArray[np.int64]
-    rarities: NDArray[np.float64]
+    rarities: Scores
     statistics: Statistics
     # Only this embedder's vectors are read.
     embedder: Embedder | None
+    # For a narrow scope: its shelf, and the scores of every passage there.
+    shelf: Shelf | None = None
+    shelved_words: WordScores | None = None
+    shelved_cosines: Scores | None = None
     embedding: Embedding | None = None
     # The rarity of the word that each of the embedding's tokens belongs to.
-    token_rarities: NDArray[np.float64] | None = None
+    token_rarities: Scores | None = None
+    _pending: Future[Embedding | None] | None = None
 
     @classmethod
-    def about(cls, text: str, scope: Scope, embedder: Embedder | None) -> Self:
-        sequence = terms(text)
-        distinct = sorted(set(sequence))
-        counted = statistics.count(scope, distinct)
-        return cls(text, sequence, np.array(distinct, dtype=np.int64), counted.rarities(), counted, embedder)
+    def about(cls, text: str, scope: Scope, embedder: Embedder | None, *, will_embed: bool = False) -> Self:
+        """With `will_embed`, the embedder starts on another thread, while this one sees to the words."""
+        pending = provider().start_embedding(embedder, text) if embedder and will_embed else None
+        shelf, sequence = shelves.of(scope, embedder), terms(text)
+        distinct = np.array(sorted(set(sequence)), dtype=np.int64)
+        uses = shelf.concordance.uses(distinct) if shelf else None
+        counted = Statistics.of(uses) if uses else statistics.count(scope, distinct.tolist())
+        question = cls(text, sequence, distinct, counted.rarities(), counted, embedder, shelf, _pending=pending)
+        question.shelved_words = question.score(uses) if uses else None
+        return question
 
-    def embedded(self, pending: Future[Embedding | None] | None = None) -> Self:
-        """With its embedding, if there is an embedder and it answers. `pending` is one that was started earlier."""
+    def score(self, uses: Uses) -> WordScores:
+        weights = self.rarities / self.rarities.sum()
+        damping = K1 * (1 - B) + K1 * B / self.statistics.mean_length * uses.lengths
+        keywords = (uses.counts / (uses.counts + damping[:, None])) @ weights
+        asked, phrases = set(pairwise(self.terms.searchsorted(self.sequence).tolist())), np.zeros(len(keywords))
+        for owner, first, second in uses.neighbours:
+            if (first, second) in asked:
+                phrases[owner] += (weights[first] + weights[second]) / 2
+        return WordScores(keywords, phrases, np.asarray(uses.counts.all(axis=1)))
+
+    def embed(self) -> None:
+        """Add the embedding, if there is an embedder and it answers."""
         if self.embedder is None:
-            return self
-        pending = pending or provider().start_embedding(self.embedder, self.text)
+            return
         words = self.text.split()
         by_word = [max([self.rarity_of[term] for term in terms(word)], default=0.0) for word in words]
         by_token = np.repeat(by_word, self.embedder.token_counts(words))
-        embedding = pending.result()
-        if embedding is None or embedding.tokens is None:
-            return replace(self, embedding=embedding)
-        return replace(self, embedding=embedding, token_rarities=np.resize(by_token, len(embedding.tokens)))
+        embedding = self._pending.result() if self._pending else provider().embed_query(self.embedder, self.text)
+        if embedding:
+            self.use(embedding)
+            if (tokens := embedding.tokens) is not None:
+                fits = len(by_token) == len(tokens)
+                self.token_rarities = by_token if fits else np.resize(by_token, len(tokens))
+
+    def use(self, embedding: Embedding) -> None:
+        self.embedding = embedding
+        self.shelved_cosines = self.shelf.cosines(embedding.vector) if self.shelf else None
 
     @cached_property
     def rarity_of(self) -> dict[int, float]:

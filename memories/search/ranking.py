@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memories.search import signals
-from memories.search.nomination import Candidate
-from memories.search.questions import Question
-from memories.search.signals import Scores
+from memories.search.candidates import Candidate
+from memories.search.questions import Question, Scores
 from memories.search.terms import fold
 
 WEIGHTS = {"keywords": 0.7, "phrases": 1.0, "meaning": 1.3, "tokens": 1.7, "opening": 3.0}
@@ -43,10 +42,12 @@ class Ranking:
 
 def rank(question: Question, candidates: list[Candidate], wanted: int, *, keywords: bool = True) -> Ranking:
     """Measure the passages of at least `wanted` memories. Without `keywords`, only meaning counts."""
-    measured, has_all = signals.words(question, candidates)
-    verbatim = np.array([keywords and has_all[n] and _quotes(question, found) for n, found in enumerate(candidates)])
+    words = signals.words(question, candidates)
+    measured, verbatim = {"keywords": words.keywords, "phrases": words.phrases}, words.has_all_terms & keywords
+    for index in verbatim.nonzero()[0]:
+        verbatim[index] = _quotes(question, candidates[index])
     if embedding := question.embedding:
-        measured["meaning"] = signals.cosines(embedding, candidates)
+        measured["meaning"] = signals.cosines(question, embedding, candidates)
         if embedding.tokens is not None and question.token_rarities is not None:
             if sum([len(found.token_signs or b"") for found in candidates]) > _BYTES_MATCHED:
                 kept = _most_promising(candidates, _combine(measured, keywords) + verbatim * 1e6, wanted)

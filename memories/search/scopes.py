@@ -9,6 +9,7 @@ planner, which otherwise takes a fresh plan for a bargain and makes one for ever
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from django.db.models import DateTimeField, Q, QuerySet
@@ -60,11 +61,20 @@ class Allowed:
     complete: str
     params: dict[str, Any]
 
+    @cached_property
+    def key(self) -> str:
+        return f"{self.brief} {self.params!r}"
+
 
 @dataclass(frozen=True)
 class Scope:
     anchors: Anchors
     allowed: Allowed
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Scopes with the same key allow the same passages, whoever asks."""
+        return self.anchors.condition, self.anchors.keys, self.anchors.inherited, self.allowed.key
 
     def rows(self, statement: str, **params: object) -> list[tuple[Any, ...]]:
         now = timezone.now()

@@ -22,13 +22,13 @@ from hierarchy.walks import Walk
 from memories import reading, types
 from memories.filters import MemoryFilter
 from memories.records import MemoryRecord
-from memories.search import nomination, ranking, scopes, signals
+from memories.search import nomination, ranking, scopes
+from memories.search.candidates import Candidate
+from memories.search.concordance import Concordance, Integers
 from memories.search.embedders import provider
-from memories.search.nomination import Candidate
-from memories.search.questions import Question
+from memories.search.questions import Question, Scores
 from memories.search.ranking import Ranking
 from memories.search.scopes import Anchors, Scope
-from memories.search.signals import Scores
 from memories.search.terms import terms
 from memories.types import EVENT_WINDOW, Categories
 
@@ -112,7 +112,8 @@ def search(actor: Actor, query: SearchQuery, seen: Stamps | None = None) -> Resu
         if len(best) == query.limit:
             break
 
-    records = {record["id"]: record for record in reading.records(access, scope.load(best), seen)}
+    memories = question.shelf.memories(scope, best) if question.shelf else scope.load(best)
+    records = {record["id"]: record for record in reading.records(access, memories, seen)}
     measured = {"relevance": relevance, "match": ranked.matches, "nearness": nearness, "recency": recency}
     columns = {name: values.round(4).tolist() for name, values in (measured | ranked.signals).items()}
     for id, index in best.items():
@@ -147,14 +148,13 @@ def find(
 ) -> tuple[Question, Ranking | None]:
     """Nominate and rank passages of `wanted` memories or more. With no embedder, every mode goes by keywords."""
     embedder = None if mode == "keyword" else provider().get()
-    pending = provider().start_embedding(embedder, text) if embedder and mode != "keyword_first" else None
-    question = Question.about(text, scope, embedder)
+    question = Question.about(text, scope, embedder, will_embed=mode != "keyword_first")
     if mode == "semantic":
-        question = question.embedded(pending)
+        question.embed()
     keywords = question.embedding is None
     found = _distinct(nomination.by_keywords(scope, question, wanted, exhaustive=exhaustive)) if keywords else []
     if mode == "hybrid" or (mode == "keyword_first" and not _one_has_all_terms(question, found)):
-        question = question.embedded(pending)
+        question.embed()
     found = _distinct(found + nomination.by_vector(scope, question, wanted, exhaustive=exhaustive))
     return question, ranking.rank(question, found, wanted, keywords=keywords) if found else None
 
@@ -164,11 +164,11 @@ def _distinct(candidates: list[Candidate]) -> list[Candidate]:
 
 
 def _one_has_all_terms(question: Question, candidates: list[Candidate]) -> bool:
-    by_memory: dict[str, list[Candidate]] = {}
-    for candidate in candidates:
-        by_memory.setdefault(candidate.memory_id, []).append(candidate)
-    wanted = set(question.sequence)
-    return any(wanted.issubset(signals.term_stream(passages)[0].tolist()) for passages in by_memory.values())
+    counts = Concordance([candidate.terms for candidate in candidates]).uses(question.terms).counts
+    by_memory: dict[str, Integers] = {}
+    for candidate, own in zip(candidates, counts, strict=True):
+        by_memory[candidate.memory_id] = by_memory.get(candidate.memory_id, 0) + own
+    return any(total.all() for total in by_memory.values())
 
 
 def _nearness(scope: Scope, candidates: Sequence[Candidate]) -> Scores:

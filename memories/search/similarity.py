@@ -1,7 +1,6 @@
 """Memories that say much the same as a text, or as another memory. Indexes find them: no pairs are compared blindly."""
 
 from collections.abc import Iterable, Set
-from dataclasses import replace
 from typing import Annotated, Self, cast
 
 import numpy as np
@@ -24,10 +23,10 @@ from memories.filters import MemoryFilter
 from memories.models import Memory, Passage
 from memories.records import MemoryRecord
 from memories.search import nomination, passages, scopes, signals
+from memories.search.candidates import Candidate
 from memories.search.embedders import provider
 from memories.search.embedding import Embedder, Embedding
 from memories.search.index import CONTENT
-from memories.search.nomination import Candidate
 from memories.search.questions import Question
 from memories.search.scopes import Anchors
 from memories.search.terms import terms
@@ -86,8 +85,11 @@ def similar(actor: Actor, query: SimilarQuery) -> SimilarMemories:
             title, content = subject.title, subject.content
             stored = _stored_embedding(subject, embedder) if embedder else None
     scope = scopes.of_search(access, MemoryFilter(path=query.path), seen)
-    question = Question.about(f"{title}\n{_opening(content)}".strip(), scope, embedder)
-    question = replace(question, embedding=stored) if stored else question.embedded()
+    question = Question.about(f"{title}\n{_opening(content)}".strip(), scope, embedder, will_embed=not stored)
+    if stored:
+        question.use(stored)
+    else:
+        question.embed()
     found = nomination.by_vector(scope, question, query.limit + 1)
     if question.sequence:
         found += nomination.by_keywords(scope, question, query.limit + 1)
@@ -95,7 +97,7 @@ def similar(actor: Actor, query: SimilarQuery) -> SimilarMemories:
 
     cosines: dict[str, float] = {}
     if question.embedding:
-        measured = np.nan_to_num(signals.cosines(question.embedding, found)).tolist()
+        measured = np.nan_to_num(signals.cosines(question, question.embedding, found)).tolist()
         cosines = {candidate.memory_id: cosine for candidate, cosine in zip(found, measured, strict=True)}
     alike = {id for id, cosine in cosines.items() if cosine >= query.min_similarity}
     alike |= _sharing(set(question.sequence), found, query.min_similarity)

@@ -1,16 +1,18 @@
-"""The counts behind BM25, taken over the anchors that a search covers.
+"""The counts behind BM25, taken over the anchors that a search covers. A narrow scope's come from its shelf.
 
 So a word that is rare in the firm but everywhere in one client's folder counts for little there.
 """
 
 from dataclasses import dataclass, field
 from threading import Lock
+from typing import Self
 
 import numpy as np
 from cachetools import TTLCache
 from numpy.typing import NDArray
 
 from estratos.database import sql
+from memories.search.concordance import Uses
 from memories.search.scopes import Scope
 
 # Counting this many rows is slow enough that the count is kept, until the store has grown by `_DRIFT` of the scope.
@@ -24,6 +26,11 @@ class Statistics:
     mean_length: float
     # For each term asked about, the number of passages that have it.
     frequencies: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, uses: Uses) -> Self:
+        passages = len(uses.lengths)
+        return cls(passages, max(int(uses.lengths.sum()) / max(passages, 1), 1.0), (uses.counts > 0).sum(axis=0))
 
     def rarities(self) -> NDArray[np.float64]:
         """Each term's inverse document frequency."""
@@ -41,6 +48,13 @@ class _Kept:
 
 _kept: TTLCache[tuple[str, str], _Kept] = TTLCache(64, ttl=60 * 60)
 _lock = Lock()
+
+
+def last_size(scope: Scope) -> int:
+    """About how many passages the scope has, if that is many and they have been counted. Otherwise 0."""
+    with _lock:
+        kept = _kept.get((scope.anchors.condition, scope.anchors.keys))
+    return kept.passages if kept else 0
 
 
 def count(scope: Scope, terms: list[int]) -> Statistics:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from estratos.core.config import DEFAULT_MODEL, EmbedderChoice
-from memories.search import backlog, embedders, local_embedder, statistics
+from memories.search import backlog, embedders, local_embedder, shelves, statistics
 
 
 def found(api, q, **params):
@@ -121,8 +121,15 @@ def model(model_folder, use_embedder):
     return use_embedder(EmbedderChoice("hub", DEFAULT_MODEL)).get()
 
 
+@pytest.fixture(params=["on a shelf", "through the indexes"])
+def any_width(request, monkeypatch):
+    """Runs a test as a narrow scope is searched, and as a wide one is."""
+    if request.param == "through the indexes":
+        monkeypatch.setattr(shelves, "of", lambda scope, embedder: None)
+
+
 @pytest.fixture(params=["keywords alone", "the model"])
-def either(request):
+def either(request, any_width):
     """Runs a test with no embedder and with the real one. Call it once the memories are written."""
     if request.param == "keywords alone":
         return lambda: None

@@ -7,6 +7,8 @@ from memories.search import index
 from tests.cast import at_once
 from tests.search.conftest import embed_all, found, write_all
 
+pytestmark = pytest.mark.usefixtures("any_width")
+
 FILLER = "Section {} covers the upkeep of the office, the watering of its plants and the rota for the kitchen. " * 3
 LOOKALIKES = {
     "O'Brien": ("Send the letter to Ms O'Brien.", "Brien is called O by Brien's friends."),

@@ -11,6 +11,8 @@ from memories.search import embedders, nomination, vector_index
 from tests.cast import api
 from tests.search.conftest import embed_all, found, write_all
 
+pytestmark = pytest.mark.usefixtures("any_width")
+
 
 def days_ago(days):
     return (timezone.now() - timedelta(days=days)).isoformat()
@@ -136,6 +138,7 @@ def test_importance_is_a_quarter_of_the_score(writer, settings, either):
     assert writer.get("/search", q="yard bank rule")["results"][0]["importance"] == 0.2
 
 
+@pytest.mark.parametrize("any_width", ["on a shelf"], indirect=True)
 def test_a_flood_of_close_matches_elsewhere_never_leaves_a_search_short(
     transactional_db, admin, service, use_embedder, monkeypatch
 ):
