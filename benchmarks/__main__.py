@@ -23,6 +23,7 @@ SUITES = [
     "footprint",
     "transfer",
     "dashboard",
+    "million",
 ]
 
 

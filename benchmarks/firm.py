@@ -24,6 +24,7 @@ class Size(NamedTuple):
     memories: int
 
 
+HUGE = Size(20_000, 1_000_000)
 LARGE = Size(2_000, 100_000)
 SMALL = Size(20, 1_000)
 
