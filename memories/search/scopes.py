@@ -30,6 +30,7 @@ from memories.models import Memory
 from memories.types import EVENT_WINDOW
 
 _ANCHORS_A_STEP = 3
+_ASKED = "SELECT unnest((SELECT %%(ids)s::text[]))"
 _REPLACED = """
     SELECT unnest(also_overrides || overrides) FROM memories_memory
     WHERE NOT overrides = '' AND anchor_key = ANY((SELECT %%(inherited)s::text[])::text[])
@@ -161,7 +162,7 @@ def _compile(access: Access, wanted: MemoryFilter, top: Step | None, seen: Stamp
     params: dict[str, Any] = {}
     return Allowed(
         _named(memories.values("id", "importance", "type", "occurred_at"), params),
-        _named(reading.complete(memories.filter(pk__in=RawSQL("SELECT unnest(%%(ids)s::text[])", []))), params),
+        _named(reading.complete(memories.filter(pk__in=RawSQL(_ASKED, []))), params),
         params,
     )
 
