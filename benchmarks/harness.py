@@ -41,10 +41,10 @@ class Bench:
         """A home that outlasts the run, if `--keep` was given."""
         return self._keep / name
 
-    def server(self, home: Path | None = None, **settings: str) -> Server:
+    def server(self, home: Path | None = None, role: str = "serve", /, **settings: str) -> Server:
         """`estratos serve` as it comes, on a new home unless given one. Use it in a `with` block."""
         home = home or self.scratch / secrets.token_hex(4)
-        return Server("serve", home=home, program=(sys.executable, "-m", "estratos"), **_SETTINGS | settings)
+        return Server(role, home=home, program=(sys.executable, "-m", "estratos"), **_SETTINGS | settings)
 
     @cached_property
     def large(self) -> Server:
@@ -65,10 +65,10 @@ class Bench:
             yield Http(server.url)
 
     @contextmanager
-    def mem0(self, beside: Server) -> Iterator[Http]:
+    def mem0(self, beside: Server, weights: str = "model_quantized.onnx") -> Iterator[Http]:
         """mem0 with an empty database of its own, in the same PostgreSQL as `beside`."""
         url, name = Home(beside.home).read("database-url"), f"mem0_{secrets.token_hex(4)}"
-        program = (sys.executable, "-m", "benchmarks.mem0_peer", url.replace("/estratos?", f"/{name}?"))
+        program = (sys.executable, "-m", "benchmarks.mem0_peer", url.replace("/estratos?", f"/{name}?"), weights)
         settings = {"MEM0_TELEMETRY": "False", "MEM0_DIR": str(self.scratch / name), **_SETTINGS}
         with psycopg.connect(url, autocommit=True) as admin:
             admin.execute(f"CREATE DATABASE {name}")

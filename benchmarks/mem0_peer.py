@@ -1,4 +1,7 @@
-"""mem0 at its quickest: pgvector, no LLM, the same small model as ours, behind bare FastAPI routes with no token."""
+"""mem0 at its quickest: pgvector, no LLM, the same small model as ours, behind bare FastAPI routes with no token.
+
+The arguments are its database's URL and the file of the model's weights.
+"""
 
 import socket
 import sys
@@ -14,7 +17,7 @@ from mem0 import Memory
 MODEL = "Xenova/all-MiniLM-L6-v2"
 
 TextEmbedding.add_custom_model(
-    MODEL, PoolingType.MEAN, True, ModelSource(hf=MODEL), dim=384, model_file="onnx/model_quantized.onnx"
+    MODEL, PoolingType.MEAN, True, ModelSource(hf=MODEL), dim=384, model_file=f"onnx/{sys.argv[2]}"
 )
 memory = Memory.from_config(
     {
