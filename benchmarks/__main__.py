@@ -22,7 +22,8 @@ SUITES = [
     "search",
     "footprint",
     "transfer",
-    "dashboard",
+    "features",
+    "shapes",
     "million",
 ]
 
@@ -35,10 +36,11 @@ SUITES = [
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
     help="A folder of public data, laid out as docs/benchmarks.md says. Suites that need it are skipped without it.",
 )
-@click.option("--keep", type=click.Path(resolve_path=True, path_type=Path), help="Keep the large firm here, to reuse.")
-def main(suites: tuple[str, ...], data: Path | None, keep: Path | None) -> None:
+@click.option("--keep", type=click.Path(resolve_path=True, path_type=Path), help="Keep the firms here, to reuse.")
+@click.option("--only", default="", metavar="REGEX", help="In `features` and `shapes`, only the lines that match.")
+def main(suites: tuple[str, ...], data: Path | None, keep: Path | None, only: str) -> None:
     click.echo(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
-    with tempfile.TemporaryDirectory() as scratch, closing(Bench(Path(scratch), data, keep)) as bench:
+    with tempfile.TemporaryDirectory() as scratch, closing(Bench(Path(scratch), data, keep, only)) as bench:
         for name in suites or SUITES:
             click.secho(f"\n{name}", bold=True)
             import_module(f"benchmarks.{name}").run(bench)

@@ -1,23 +1,20 @@
 """What MCP and the command line add to the same work over REST."""
 
-import compileall
 import json
 import random
 import subprocess
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from urllib.parse import urlencode
 
-import estratos
 from benchmarks import firm
+from benchmarks.callers import COMMAND, NEW, OLD, compile_command, mcp_tool
 from benchmarks.harness import Bench
 from benchmarks.timing import Http, Rival, race, report, target
 from tests.servers import Server
 
 TURNS = 600
 COMMAND_TURNS = 40
-OLD, NEW = "2025-11-25", "2026-07-28"
 
 Arguments = dict[str, str]
 
@@ -30,7 +27,7 @@ def run(bench: Bench) -> None:
     queries = [writer.words(3) for _ in range(TURNS)]
 
     def compare(tool: str, route: Callable[[int], str], arguments: Callable[[int], Arguments]) -> None:
-        callers = {revision: _tool(server, token, tool, revision) for revision in (OLD, NEW)}
+        callers = {revision: mcp_tool(server, token, tool, revision) for revision in (OLD, NEW)}
         rivals = {
             f"{tool} over REST": Rival(lambda turn: rest.send("GET", route(turn))),
             f"{tool} over MCP {OLD}": Rival(lambda turn: callers[OLD](arguments(turn))),
@@ -56,43 +53,22 @@ def run(bench: Bench) -> None:
     listing = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
     listed = Http(server.url, token, {"Accept": "application/json"}).send("POST", "/mcp", listing)
     target("tools/list", len(listed.decode()), " characters", most=10_000)
-    described = json.loads(_tool(server, token, "describe_hierarchy", OLD)({}))["result"]["content"][0]["text"]
+    described = json.loads(mcp_tool(server, token, "describe_hierarchy", OLD)({}))["result"]["content"][0]["text"]
     report("describe_hierarchy", f"{len(described):,}", "characters")
     _time_the_command(server, token, paths)
 
 
-def _tool(server: Server, token: str, name: str, revision: str) -> Callable[[Arguments], bytes]:
-    headers = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": revision}
-    params: dict[str, object] = {"name": name}
-    if revision == NEW:
-        headers |= {"Mcp-Method": "tools/call", "Mcp-Name": name}
-        prefix = "io.modelcontextprotocol"
-        params["_meta"] = {f"{prefix}/protocolVersion": NEW, f"{prefix}/clientCapabilities": {}}
-    http = Http(server.url, token, headers)
-
-    def call(arguments: Arguments) -> bytes:
-        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {**params, "arguments": arguments}}
-        answer = http.send("POST", "/mcp", message)
-        assert b'"isError":false' in answer[-300:], answer
-        return answer
-
-    return call
-
-
 def _time_the_command(server: Server, token: str, paths: list[str]) -> None:
-    command = str(Path(sys.executable).with_name("estratos"))
     configured = server.env | {"ESTRATOS_URL": server.url, "ESTRATOS_TOKEN": token}
-
-    # An installed package has its bytecode. A checkout has none if Python was told not to write any.
-    compileall.compile_dir(Path(estratos.__file__).parent, quiet=1)
+    compile_command()
 
     def start(*arguments: str, env: dict[str, str] = configured) -> None:
         subprocess.run(arguments, env=env, stdout=subprocess.DEVNULL, check=True)
 
     rivals = {
         "python -c pass": Rival(lambda _: start(sys.executable, "-c", "pass")),
-        "estratos bundle": Rival(lambda turn: start(command, "bundle", paths[turn])),
-        "estratos bundle, with no set-up": Rival(lambda turn: start(command, "bundle", paths[turn], env=server.env)),
+        "estratos bundle": Rival(lambda turn: start(COMMAND, "bundle", paths[turn])),
+        "estratos bundle, with no set-up": Rival(lambda turn: start(COMMAND, "bundle", paths[turn], env=server.env)),
     }
     (_, python), *ours = race(rivals, COMMAND_TURNS).items()
     for name, times in ours:

@@ -22,11 +22,12 @@ _SYLLABLES = [start + end for start in "bcdfghlmnprstvw" for end in (*"aeiou", "
 class Size(NamedTuple):
     clients: int
     memories: int
+    name: str
 
 
-HUGE = Size(20_000, 1_000_000)
-LARGE = Size(2_000, 100_000)
-SMALL = Size(20, 1_000)
+HUGE = Size(20_000, 1_000_000, "huge")
+LARGE = Size(2_000, 100_000, "large")
+SMALL = Size(20, 1_000, "small")
 
 
 class Writer:

@@ -1,12 +1,16 @@
 """The servers that suites share: each starts when first needed, and all stop at the end of the run."""
 
+import os
 import secrets
+import shutil
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 import psycopg
@@ -14,16 +18,18 @@ import psycopg
 from benchmarks import firm
 from benchmarks.timing import Http, report
 from estratos.core.home import Home
-from tests.servers import Server, wait_for
+from tests.servers import Server, database_of, wait_for
 
-_IDLE_PERCENT = 20
+_IDLE_SHARE = 0.15
 # The limit stays on, and out of the way.
 _SETTINGS = {"ESTRATOS_RATE_LIMIT": "100000000", "PYTHONPATH": str(Path(__file__).parent.parent)}
+_NO_BACKUP = {"ESTRATOS_BACKUPS_KEPT": "0"}
 
 
 class Bench:
-    def __init__(self, scratch: Path, data: Path | None, keep: Path | None) -> None:
+    def __init__(self, scratch: Path, data: Path | None, keep: Path | None, only: str = "") -> None:
         self.scratch = scratch
+        self.only = only
         self._data = data
         self._keep = keep or scratch
         self._cleanup = ExitStack()
@@ -49,13 +55,34 @@ class Bench:
     @cached_property
     def large(self) -> Server:
         """The firm of 2,000 clients, 12,000 folders and 100,000 memories."""
-        home = self.kept("large-firm")
-        server = self._cleanup.enter_context(self.server(home))
-        if not (home / "loaded").exists():
-            report("loading the large firm", f"{firm.load(api(server), firm.LARGE):,.0f}/s")
-            (home / "loaded").touch()
+        server = self._cleanup.enter_context(self._kept_firm(firm.LARGE))
         settle(server)
         return server
+
+    @contextmanager
+    def copy_of(self, size: firm.Size) -> Iterator[Server]:
+        """A firm that a suite may change as it likes, since the kept one stays as it was."""
+        if running := self.__dict__.pop("large", None):
+            running.close()
+        with self._kept_firm(size, **_NO_BACKUP) as kept:
+            pass
+        with TemporaryDirectory(dir=self.scratch) as folder:
+            home = Path(folder) / "home"
+            # Unlike shutil, it keeps the owner of the database's files, who is not root.
+            subprocess.run(["cp", "-a", kept.home, home], check=True)
+            shutil.rmtree(home / "backups", ignore_errors=True)
+            os.sync()
+            with self.server(home, **_NO_BACKUP) as server:
+                yield server
+
+    @contextmanager
+    def _kept_firm(self, size: firm.Size, **settings: str) -> Iterator[Server]:
+        home = self.kept(f"{size.name}-firm")
+        with self.server(home, **settings) as server:
+            if not (home / "loaded").exists():
+                report(f"loading the {size.name} firm", f"{firm.load(api(server), size):,.0f}/s")
+                (home / "loaded").touch()
+            yield server
 
     @contextmanager
     def floor(self, beside: Server) -> Iterator[Http]:
@@ -91,4 +118,19 @@ def settle(server: Server) -> None:
         connection.execute("VACUUM ANALYZE")
         connection.execute("CHECKPOINT")
     # A server that has just started may be making its daily backup, or scanning for the audit.
-    wait_for(lambda: psutil.cpu_percent(interval=1.5) < _IDLE_PERCENT, 600)
+    wait_for(lambda: _busy_share(server) < _IDLE_SHARE, 600)
+
+
+def _busy_share(server: Server, seconds: float = 1.5) -> float:
+    """How much of one core the server and its database use."""
+
+    def spent() -> dict[int, float]:
+        found = {}
+        for process in [*psutil.Process(server.process.pid).children(recursive=True), *database_of(server.home)]:
+            with suppress(psutil.NoSuchProcess):
+                found[process.pid] = sum(process.cpu_times()[:2])
+        return found
+
+    before = spent()
+    time.sleep(seconds)
+    return sum(now - before.get(pid, 0) for pid, now in spent().items()) / seconds

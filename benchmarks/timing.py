@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Callable, Mapping
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPResponse
 from statistics import median, quantiles
-from time import perf_counter
+from time import monotonic, perf_counter
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -20,21 +20,24 @@ class Http:
         self._address = urlsplit(url).netloc
         self._headers = {**({"Authorization": f"Bearer {token}"} if token else {}), **(headers or {})}
         self._connection = HTTPConnection(self._address, timeout=600)
-        self._last_used = perf_counter()
+        self._last_used = monotonic()
 
     def send(self, method: str, route: str, body: object = None) -> bytes:
-        if perf_counter() - self._last_used > 60:
+        return self.exchange(method, route, None if body is None else json.dumps(body).encode())[1]
+
+    def exchange(
+        self, method: str, route: str, data: bytes | None = None, content_type: str = "application/json"
+    ) -> tuple[HTTPResponse, bytes]:
+        """Any answer is an error but a success, or the redirect that follows a form."""
+        if monotonic() - self._last_used > 60:
             self._connection.close()
-        if body is None:
-            self._connection.request(method, route, headers=self._headers)
-        else:
-            headers = {**self._headers, "Content-Type": "application/json"}
-            self._connection.request(method, route, json.dumps(body).encode(), headers)
+        headers = self._headers if data is None else {**self._headers, "Content-Type": content_type}
+        self._connection.request(method, route, data, headers)
         response = self._connection.getresponse()
-        content, self._last_used = response.read(), perf_counter()
-        if response.status >= 300:
+        content, self._last_used = response.read(), monotonic()
+        if response.status >= (400 if method == "POST" else 300):
             raise RuntimeError(f"{method} {route} answered {response.status}: {content[:500]!r}")
-        return content
+        return response, content
 
     def get(self, route: str) -> Any:
         return json.loads(self.send("GET", route))
@@ -58,20 +61,25 @@ class Rival(NamedTuple):
 
 
 def race(rivals: Mapping[str, Rival], turns: int) -> dict[str, Times]:
-    """Time and report each rival. They take turns in short blocks, so that drift in the machine falls on all alike."""
+    """Time and report each rival."""
+    times = {name: Times(median(each), quantiles(each, n=20)[-1]) for name, each in take_turns(rivals, turns).items()}
+    for name, time in times.items():
+        report(name, f"{time.median:.2f} ms", f"p95 {time.p95:.2f} ms")
+    return times
+
+
+def take_turns(rivals: Mapping[str, Rival], turns: int, block: int = _BLOCK) -> dict[str, list[float]]:
+    """The milliseconds of each call. Rivals alternate in short blocks, so that drift in the machine falls on all."""
     taken: dict[str, list[float]] = {name: [] for name in rivals}
-    for start in range(0, turns, _BLOCK):
+    for start in range(0, turns, block):
         for name, rival in rivals.items():
-            for turn in range(start, min(turns, start + _BLOCK)):
+            for turn in range(start, min(turns, start + block)):
                 if rival.before:
                     rival.before(turn)
                 began = perf_counter()
                 rival.call(turn)
                 taken[name].append((perf_counter() - began) * 1000)
-    times = {name: Times(median(each), quantiles(each, n=20)[-1]) for name, each in taken.items()}
-    for name, time in times.items():
-        report(name, f"{time.median:.2f} ms", f"p95 {time.p95:.2f} ms")
-    return times
+    return taken
 
 
 def report(name: str, figure: str, note: str = "") -> None:
