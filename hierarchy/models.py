@@ -72,7 +72,10 @@ class Placement(models.Model):
     until = models.DateTimeField(null=True)
 
     class Meta:
-        indexes = [models.Index(fields=["parent_id", "slug"], name="placement_by_name")]
+        indexes = [
+            models.Index(fields=["parent_id", "slug"], name="placement_by_name"),
+            models.Index(fields=["path"], name="placement_by_path"),
+        ]
 
 
 class Grant(models.Model):

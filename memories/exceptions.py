@@ -101,12 +101,12 @@ def _follow(memory: Memory, line: list[str]) -> None:
 
 def inherits(place: Place, rule: Place) -> bool:
     """Whether the rule is the more general of the two, and can meet the exception in some bundle."""
-    depth, kind = rule.position
+    depth, _ = rule.position
     if rule.path is None and depth > place.position[0]:
         # A client's exception to a rule for VAT jobs, which enters the walk further down.
         return place.home != ROOT
-    if place.home == ROOT:
-        return (depth, kind) < place.position
+    is_earlier = rule.position < place.position
+    if place.home == ROOT or not is_earlier:
+        return is_earlier
     walk = walks.resolve(place.home) or ()
-    above = [anchor for step in walk for anchor in anchors_at(step.id, step.depth, step.slug)]
-    return rule.position < place.position and rule.anchor in above
+    return rule.anchor in [anchor for step in walk for anchor in anchors_at(step.id, step.depth, step.slug)]

@@ -3,18 +3,19 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from django.db.models import F
+from django.db.models import F, Func, TextField, Value
 
 from estratos.accounts.actors import Actor
 from estratos.core.errors import Conflict
 from estratos.core.shapes import parse
 from estratos.database import stamps
 from hierarchy.access import Access
+from hierarchy.models import subtree
+from hierarchy.paths import prefixes
 from memories import editing, lifecycle, reading, tag_names, visibility, writing
 from memories.anchors import OneAnchor, Place, Placer, Reach, require_move
 from memories.editing import MemoryChange
 from memories.hygiene import spans, wording
-from memories.hygiene.spans import Span
 from memories.hygiene.wording import Difference
 from memories.lifecycle import Supersession
 from memories.models import Mark, Memory
@@ -36,7 +37,7 @@ def differences(ours: Memory, theirs: Memory) -> list[Difference]:
 def merge(actor: Actor, access: Access, kept: Memory, others: Sequence[Memory], content: str | None) -> str:
     """The kept memory supersedes the others or, with new `content`, a new memory in its place supersedes them all."""
     _check_agreement(kept, others)
-    check_stands_in(access, kept, others)
+    check_stands_in(kept, exceptions_to(access, kept.id), others)
     # The tags of a narrower memory may name its client.
     peers = [kept, *(other for other in others if other.anchor_key == kept.anchor_key)]
     pooled = {
@@ -64,7 +65,7 @@ def promote(actor: Actor, access: Access, copies: Sequence[Memory], to: OneAncho
     _check_agreement(first, others)
     if others and not all(spans.of(target).covers(spans.of(Place.of(copy))) for copy in copies):
         raise Conflict("Some of these folders would lose the text.", code="would_narrow", field="to")
-    reach = newly_reached(access, open_paths(access), copies, spans.of(target))
+    reach = newly_reached(access, copies, target)
     if reach["count"] != expected:
         raise Conflict(
             f"The folders that would newly get this text number {reach['count']:,}, not {expected:,}.",
@@ -79,29 +80,37 @@ def promote(actor: Actor, access: Access, copies: Sequence[Memory], to: OneAncho
     return _replace(actor, copies, {**dict(to), **_standing(copies), "tags": shared, "derivation": "merged"})
 
 
-def open_paths(access: Access) -> list[str]:
-    """The visible folders that are not archived, from the top down."""
-    return list(access.folders().filter(in_archive=False).order_by("level", "path").values_list("path", flat=True))
-
-
-def newly_reached(access: Access, paths: Iterable[str], copies: Sequence[Memory], target: Span) -> Reach:
-    """Those of `paths` whose bundles hold no copy of the text, and would get it from `target`."""
+def newly_reached(access: Access, copies: Sequence[Memory], target: Place) -> Reach:
+    """The visible, open folders whose bundles hold no copy of the text, and would get it from `target`."""
     group = Mark.objects.filter(memory=copies[0], fingerprint=copies[0].fingerprint).values("copy_group")
     known = visibility.memories(access).live().filter(mark__copy_group__in=group, mark__fingerprint=F("fingerprint"))
     holders = {copy.folder_path for copy in copies} | set(known.values_list("folder__path", flat=True))
     rules = {spans.of(Place.of(copy)) for copy in copies if not copy.folder_path}
-    new = []
-    for path in paths:
-        if path in holders or path.rpartition(".")[0] in holders:
-            holders.add(path)
-        elif target.covers(span := spans.of_path(path)) and not any(rule.covers(span) for rule in rules):
-            new.append(path)
+    new = [
+        path
+        for path in _covered(access, target)
+        if holders.isdisjoint(prefixes(path)) and not any(rule.covers(spans.of_path(path)) for rule in rules)
+    ]
     return {"count": len(new), "paths": new[:_PATHS_SHOWN]}
 
 
-def check_stands_in(access: Access, kept: Memory, others: Sequence[Memory]) -> None:
-    """Refuse unless every folder that loses one of `others` gets `kept`."""
-    exceptions = list(reading.complete(visibility.memories(access).active().exceptions_to(kept.id)))
+def _covered(access: Access, target: Place) -> Iterable[str]:
+    """From the top down."""
+    found, (_, depth, value) = access.folders().filter(in_archive=False), target.anchor
+    if target.path:
+        found = found.filter(subtree(target.path))
+    elif value:
+        step = Func("path", Value("."), Value((depth or 0) + 1), function="split_part", output_field=TextField())
+        found = found.alias(step=step).filter(step=value)
+    return found.filter(level__gte=depth or 0).order_by("level", "path").values_list("path", flat=True)
+
+
+def exceptions_to(access: Access, *ids: str) -> list[Memory]:
+    return list(reading.complete(visibility.memories(access).active().exceptions_to(*ids)))
+
+
+def check_stands_in(kept: Memory, exceptions: Sequence[Memory], others: Sequence[Memory]) -> None:
+    """Refuse unless every folder that loses one of `others` gets `kept`, which has these exceptions."""
     for other in others:
         span = spans.of(Place.of(other))
         gaps = [spans.of(Place.of(e)) for e in exceptions if e.id != other.id and other.anchor_key != kept.anchor_key]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from functools import cached_property
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple, NotRequired, TypeVar
 
@@ -10,6 +9,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 from typing_extensions import TypedDict
 
+from estratos.core import limits
 from estratos.core.errors import Forbidden
 from estratos.database import sql, stamps
 from hierarchy import layers, walks
@@ -19,7 +19,7 @@ from hierarchy.paths import ROOT
 from memories import exceptions, reading, types, visibility
 from memories.anchors import Place, Reach, leaves_wall, may_change
 from memories.clearance import Clearance
-from memories.hygiene import consolidating, spans
+from memories.hygiene import consolidating
 from memories.hygiene.fixes import Action
 from memories.hygiene.wording import Difference
 from memories.models import Memory
@@ -118,14 +118,41 @@ class Scope:
         self.active = within.active().outside_archives()
         self.live = self.active.live(self.now)
         self.folders = access.folders().filter(subtree(self.top), in_archive=False)
+        self._slugs: dict[int, list[str]] = {}
+        self._loaded: dict[str, Memory | None] = {}
+        self._exceptions: dict[str, list[Memory]] = {}
 
-    @cached_property
-    def open_paths(self) -> list[str]:
-        return consolidating.open_paths(self.access)
+    def slugs(self, depth: int) -> list[str]:
+        """Those of a layer's open folders."""
+        if depth not in self._slugs:
+            found = self.access.folders().filter(level=depth, in_archive=False)
+            self._slugs[depth] = sorted(found.values_list("slug", flat=True).distinct())
+        return self._slugs[depth]
 
     def load(self, ids: Sequence[str]) -> list[Memory]:
-        found = {memory.id: memory for memory in reading.complete(self.visible.filter(pk__in=ids))}
-        return [found[id] for id in ids if id in found]
+        """Those that are visible. Each is fetched once, so asking first for a whole page's saves a query for each."""
+        if new := set(ids) - self._loaded.keys():
+            self._loaded |= dict.fromkeys(new) | reading.complete(self.visible).in_bulk(new)
+        return [memory for id in ids if (memory := self._loaded[id])]
+
+    def exceptions_to(self, rule: Memory) -> list[Memory]:
+        """The visible and active ones. They are fetched at once for all the memories that have been loaded."""
+        if rule.id not in self._exceptions:
+            ids = list({rule.id, *self._loaded} - self._exceptions.keys())
+            found = consolidating.exceptions_to(self.access, *ids)
+            self._exceptions |= {id: [memory for memory in found if id in memory.replaced] for id in ids}
+        return self._exceptions[rule.id]
+
+    def each(
+        self, items: Sequence[T], about: Callable[[T], Sequence[str]], describe: Callable[[T], Finding | None]
+    ) -> Found:
+        """Like `each`, for findings that load the memories which they are `about`."""
+
+        def page(part: slice) -> list[Finding | None]:
+            self.load([id for item in items[part] for id in about(item)[: limits.PAGE]])
+            return [describe(item) for item in items[part]]
+
+        return Found(len(items), page)
 
     def may_change(self, memories: Iterable[Memory]) -> bool:
         try:
@@ -173,6 +200,6 @@ class Scope:
         else:
             value = target.anchor.restricted_to
             to = {"layer": self.layers[target.anchor.layer_id or 0].slug, **({"restricted_to": value} if value else {})}
-        reach = consolidating.newly_reached(self.access, self.open_paths, memories, spans.of(target))
+        reach = consolidating.newly_reached(self.access, memories, target)
         offer = self.offer(label, "promote", memories, to=to, newly_reached=reach["count"])
         return offer and {**offer, "newly_reached": reach, "through_wall": leaves_a_wall}

@@ -134,7 +134,7 @@ def _settle(actor: Actor, access: Access, fix: Fix, kept: Memory, others: list[M
     if fix.action == "merge":
         return consolidating.merge(actor, access, kept, others, fix.content)
     if fix.action == "supersede":
-        consolidating.check_stands_in(access, kept, others)
+        consolidating.check_stands_in(kept, consolidating.exceptions_to(access, kept.id), others)
         consolidating.supersede_all(actor, others, kept.id)
         return None
     for other in others:

@@ -17,7 +17,7 @@ from hierarchy.paths import ROOT, contains, prefixes
 from memories import exceptions
 from memories.anchors import Anchor, Place
 from memories.hygiene import consolidating, spans
-from memories.hygiene.findings import Finding, Found, Kind, Offer, Scope, counted, each
+from memories.hygiene.findings import Finding, Found, Kind, Offer, Scope, counted
 from memories.hygiene.scanning import MANY_FOLDERS
 from memories.hygiene.wording import Difference
 from memories.models import Likeness, Memory
@@ -49,10 +49,11 @@ def check(scope: Scope) -> dict[Kind, Found]:
     # A long series, such as one note for each invoice, is the least likely to be a real conflict.
     series = Counter(pair.first for pair in conflicts.values())
     ranked = sorted(conflicts.values(), key=lambda pair: (series[pair.first], pair))
+    groups = _copy_groups(scope, repeats)
     return {
-        "conflicts": each(ranked, lambda pair: _conflict(scope, pair)),
-        "duplicates": each(clusters, lambda ids: _duplicates(scope, ids)),
-        "copies": each(_copy_groups(scope, repeats), lambda group: _copies(scope, group)),
+        "conflicts": scope.each(ranked, lambda pair: (pair.first, pair.second), lambda pair: _conflict(scope, pair)),
+        "duplicates": scope.each(clusters, list, lambda ids: _duplicates(scope, ids)),
+        "copies": scope.each(groups, lambda group: list(group.values()), lambda group: _copies(scope, group)),
     }
 
 
@@ -123,7 +124,7 @@ def _keeping(scope: Scope, label: str, right: Memory, wrong: Memory) -> Offer | 
 
 def _stands_in(scope: Scope, kept: Memory, others: Sequence[Memory]) -> bool:
     try:
-        consolidating.check_stands_in(scope.access, kept, others)
+        consolidating.check_stands_in(kept, scope.exceptions_to(kept), others)
     except Conflict:
         return False
     return True

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from django.db.models import Count, Exists, OuterRef
+from django.contrib.postgres.expressions import ArraySubquery
+from django.db.models import Case, Exists, Func, IntegerField, OuterRef, When
 from rapidfuzz import fuzz, process
 
 from estratos.accounts.levels import Level
@@ -34,9 +35,11 @@ def check(scope: Scope) -> dict[Kind, Found]:
     paths = scope.folders.order_by("path").values_list("path", flat=True)
     heavy = readable(paths.filter(pk__in=HeavyBundle.objects.values("folder")))
     inherited = set(heavy)
-    single = scope.live.values("folder").annotate(held=Count("*")).filter(held=1).values("folder")
+    # Whoever reads a folder sees all that is in it. Each look stops at the folder's second memory.
+    held = Memory.objects.live(scope.now).filter(folder=OuterRef("pk"))
+    counted = Func(ArraySubquery(held.values("folder")[:2]), function="cardinality", output_field=IntegerField())
     has_children = Exists(scope.access.folders().filter(parent=OuterRef("pk")))
-    lone = readable(paths.filter(~has_children, pk__in=single, level__gt=0))
+    lone = readable(paths.alias(held=Case(When(has_children, then=0), default=counted)).filter(held=1, level__gt=0))
     return {
         "unreached_rules": each(unreached, lambda rule: _unreached(scope, rule)),
         "heavy_bundles": each(
@@ -51,8 +54,7 @@ def _unreached(scope: Scope, rule: Memory) -> Finding:
     summary = f"There are no {layer.name.lower()} yet, so no agent gets this rule."
     if value := rule.restricted_to:
         summary = f"None of the {layer.name.lower()} is called “{value}”, so no agent gets this rule."
-        slugs = sorted({path.rpartition(".")[2] for path in scope.open_paths if path.count(".") == layer.depth})
-        near = process.extractOne(value, slugs, scorer=fuzz.ratio, score_cutoff=_NEAR_SLUG)
+        near = process.extractOne(value, scope.slugs(layer.depth), scorer=fuzz.ratio, score_cutoff=_NEAR_SLUG)
         if near and layer.takes_tagged:
             retarget = scope.promotion(
                 f"Apply it to “{near[0]}”", [rule], Place(Anchor(None, layer.depth, near[0]), None)

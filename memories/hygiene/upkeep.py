@@ -4,14 +4,13 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from django.db.models import F
-from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from estratos import instants
 from memories import reading
 from memories.hygiene.findings import Finding, Found, Kind, Offer, Scope, each
 from memories.models import Memory
-from memories.models.memory import MemoryQuerySet
+from memories.models.memory import VOUCHED_AT, MemoryQuerySet
 from memories.work import SOON
 
 OLD = timedelta(days=365)
@@ -23,7 +22,7 @@ def check(scope: Scope) -> dict[Kind, Found]:
     now = scope.now
     # A decision stands until it is reversed, and an event is a record of its time.
     ageing = scope.live.exclude(type__in=["decision", "context", *scope.categories.named("event")])
-    old = ageing.alias(vouched=Coalesce("verified_at", "occurred_at")).filter(vouched__lt=now - OLD)
+    old = ageing.alias(vouched=VOUCHED_AT).filter(vouched__lt=now - OLD)
 
     def found(
         kind: Kind, memories: MemoryQuerySet, say: Callable[[Memory], str], *fixes: Callable[[Memory], Offer | None]

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from django.db.models import Count
+from django.db.models import Count, OuterRef, Q, Subquery
+from django.db.models.lookups import IsNull
 
-from memories import reading, tag_names
+from memories import reading
 from memories.hygiene.findings import Finding, Found, Kind, Offer, Scope, counted, each
 from memories.models import MemoryTag, MemoryType, Tag
 from memories.types import DEFAULT_TYPE, Category
@@ -13,6 +14,7 @@ from memories.types import DEFAULT_TYPE, Category
 # Among fewer memories, a tag on half of them is chance.
 _ENOUGH_MEMORIES = 10
 _RARE = 2
+_FEW_LINKS = 0.1
 _PLAINEST: dict[Category, str] = {"knowledge": DEFAULT_TYPE, "entity": "entity", "event": "log"}
 
 _MONTH = (
@@ -29,12 +31,13 @@ _DATE_LIKE = re.compile(
 
 
 def check(scope: Scope) -> dict[Kind, Found]:
-    links = MemoryTag.objects.filter(content_object__in=scope.live.values("pk"))
-    by_id = dict(links.values_list("tag_id").annotate(uses=Count("*")))
-    names = Tag.objects.order_by("name").values_list("pk", "name")
-    uses = {name: by_id[id] for id, name in names if id in by_id}
-    by_type = dict(scope.live.values_list("type").annotate(uses=Count("*")))
-    total, spelt = sum(by_type.values()), {tag_names.key(name): name for name in uses}
+    tags = {id: (name, key) for id, name, key in Tag.objects.order_by("name").values_list("pk", "name", "slug")}
+    spelt = {key: name for name, key in tags.values()}
+    pairs = [(name, spelt[plural]) for key, name in spelt.items() for plural in _plurals(key) if plural in spelt]
+    dates = [name for name in spelt.values() if _DATE_LIKE.fullmatch(re.sub("[./]", "-", name))]
+    odd = {*dates, *(name for pair in pairs for name in pair)}
+    total, by_id = _uses(scope, [id for id, (name, _) in tags.items() if name in odd])
+    uses = {name: by_id[id] for id, (name, _) in tags.items() if id in by_id}
 
     def about(kind: Kind, summary: str, offer: Offer | None, *tags: str) -> Finding:
         return {**scope.finding(kind, summary, [], offer if scope.access.is_admin else None), "tags": list(tags)}
@@ -63,14 +66,35 @@ def check(scope: Scope) -> dict[Kind, Found]:
         offer = scope.offer(f"Change the type to {plain}", "retype", memories, type=plain)
         return scope.finding("rare_types", summary, memories, offer)
 
-    few = [name for name, count in by_type.items() if count <= _RARE]
-    pairs = [(name, spelt[plural]) for key, name in spelt.items() for plural in _plurals(key) if plural in spelt]
+    custom = MemoryType.objects.filter(built_in=False).order_by("name")
+    by_type = scope.live.filter(type__in=[row.name for row in custom]).values_list("type").annotate(uses=Count("*"))
+    few = {name for name, count in by_type if count <= _RARE}
     return {
         "broad_tags": each([name for name in uses if total >= _ENOUGH_MEMORIES and 2 * uses[name] > total], broad),
-        "twin_tags": each(pairs, twins),
-        "date_tags": each([name for name in uses if _DATE_LIKE.fullmatch(re.sub("[./]", "-", name))], dated),
-        "rare_types": each(MemoryType.objects.filter(name__in=few, built_in=False).order_by("name"), rare),
+        "twin_tags": each([pair for pair in pairs if uses.keys() >= set(pair)], twins),
+        "date_tags": each([name for name in dates if name in uses], dated),
+        "rare_types": each([row for row in custom if row.name in few], rare),
     }
+
+
+def _uses(scope: Scope, wanted: list[int]) -> tuple[int, dict[int, int]]:
+    """The number of live memories, and by id how many have each tag that is wanted or may be on over half of them.
+
+    All of a tag's links can be counted from an index alone, and they bound its uses. So the memories are counted only
+    up to twice the commonest tag's links: if there are that many, no tag is broad.
+    """
+    is_live = Q(content_object__in=scope.live.values("pk"))
+    if scope.access.is_wide:
+        bounds = dict(MemoryTag.objects.values_list("tag_id").annotate(links=Count("*")))
+        total = scope.live[: 2 * max(bounds.values(), default=0)].count()
+        chosen = {*wanted, *(id for id, most in bounds.items() if 2 * most > total)}
+        if sum(bounds.get(id, 0) for id in chosen) < _FEW_LINKS * sum(bounds.values()):
+            # The planner takes a rare tag for an average one, and would read every memory.
+            is_live = Q(IsNull(Subquery(scope.live.filter(pk=OuterRef("content_object")).values("pk")), False))
+        is_live &= Q(tag__in=chosen)
+    else:
+        total = scope.live.count()
+    return total, dict(MemoryTag.objects.filter(is_live).values_list("tag_id").annotate(uses=Count("*")))
 
 
 def _plurals(word: str) -> Iterator[str]:

@@ -4,7 +4,7 @@ from typing import Literal, Self
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import OuterRef, Q, Subquery, Value
-from django.db.models.functions import MD5, Concat
+from django.db.models.functions import MD5, Coalesce, Concat
 from django.utils import timezone
 from taggit.managers import TaggableManager
 
@@ -15,6 +15,7 @@ from memories.models.tags import MemoryTag
 DAWN = datetime(1000, 1, 1, tzinfo=UTC)
 FOREVER = datetime(9999, 12, 31, tzinfo=UTC)
 TEXT_DIGEST = MD5(Concat("title", Value("\n"), "content", output_field=models.TextField()))
+VOUCHED_AT = Coalesce("verified_at", "occurred_at")
 
 Status = Literal["active", "archived", "superseded"]
 
@@ -109,8 +110,8 @@ class MemoryQuerySet(models.QuerySet["Memory"]):
         clients = archived.filter(level=1).values("slug")
         return self.exclude(folder__in=archived.values("pk")).exclude(layer=1, restricted_to__in=clients)
 
-    def exceptions_to(self, id: str) -> Self:
-        return self.exclude(overrides="").filter(Q(overrides=id) | Q(also_overrides__contains=[id]))
+    def exceptions_to(self, *ids: str) -> Self:
+        return self.exclude(overrides="").filter(Q(overrides__in=ids) | Q(also_overrides__overlap=list(ids)))
 
     def text_digests(self) -> "models.QuerySet[Memory, str]":
         return self.annotate(digest=TEXT_DIGEST).values_list("digest", flat=True)
@@ -150,6 +151,10 @@ class Memory(MemoryState):
             models.Index(fields=["type"], name="memory_by_type"),
             models.Index(fields=["importance", "id"], name="memory_by_importance"),
             models.Index(fields=["valid_until"], condition=Q(valid_until__isnull=False), name="memory_expiring"),
+            models.Index(VOUCHED_AT, name="memory_by_vouching"),
+            models.Index(fields=["id"], condition=Q(archived_at__isnull=False), name="memory_archived"),
+            models.Index(fields=["id"], condition=Q(superseded_at__isnull=False), name="memory_superseded"),
+            models.Index(fields=["id"], condition=Q(verified_at__isnull=False), name="memory_verified"),
             models.Index(fields=["layer", "id"], condition=Q(folder=None), name="memory_tagged"),
             models.Index(fields=["anchor_key", "identity_key"], condition=~Q(identity_key=""), name="memory_by_key"),
             models.Index(fields=["superseded_by"], condition=~Q(superseded_by=""), name="memory_by_successor"),

@@ -155,7 +155,7 @@ def test_more_rows_need_no_more_queries(owner):
             yield len(queries)
 
     def pages(round):
-        # Health works out the fixes of each finding that it shows, so its count grows until its page is full.
+        # Which kinds of finding Health loads depends on which there are. Its own tests count its queries.
         return [address for address in furnish(owner, round) if address != "/health"]
 
     pages(0)
