@@ -13,8 +13,8 @@ from estratos.accounts.models import Token, User
 from estratos.core.errors import Invalid, NotFound
 from hierarchy import walks
 from hierarchy.access import Access, narrowed, require_admin
-from hierarchy.models import Grant
-from hierarchy.paths import contains
+from hierarchy.models import Folder, Grant, subtree
+from hierarchy.paths import contains, prefixes
 
 _DOING = "Seeing who has access"
 
@@ -79,11 +79,12 @@ def wall_effect(actor: Actor, path: str) -> WallEffect:
 
 def _audience(admin: Access, path: str) -> Audience:
     held: dict[User, list[Grant]] = defaultdict(list)
-    for grant in Grant.objects.select_related("user", "group", "folder").prefetch_related("group__user_set"):
-        if contains(grant.folder.path, path) or contains(path, grant.folder.path):
-            for user in grant.group.user_set.all() if grant.group else [grant.user]:
-                if user and user.is_active:
-                    held[user].append(grant)
+    on_the_line = Folder.objects.filter(subtree(path) | Q(path__in=prefixes(path)))
+    grants = Grant.objects.filter(folder__in=on_the_line).select_related("user", "group", "folder").order_by("pk")
+    for grant in grants.prefetch_related("group__user_set"):
+        for user in grant.group.user_set.all() if grant.group else [grant.user]:
+            if user and user.is_active:
+                held[user].append(grant)
 
     def access_with(grants: list[Grant]) -> Access:
         return Access(

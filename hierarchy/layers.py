@@ -111,7 +111,7 @@ def update_layer(actor: Actor, slug: str, change: LayerChange) -> LayerRecord:
             )
         _save(layer)
         log(actor, "layer.changed", layer.slug, **named(change))
-        return {**_record(access, layer), "tagged_memories": layer.memories.live().count()}
+        return {**_record(access, layer), "tagged_memories": layer.memories.filter(folder=None).live().count()}
 
 
 def remove_layer(actor: Actor, slug: str) -> None:

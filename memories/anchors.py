@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from pydantic import model_validator
 from typing_extensions import TypedDict
 
@@ -12,6 +12,7 @@ from estratos.accounts.actors import Actor
 from estratos.accounts.levels import Level
 from estratos.core.errors import Forbidden, Invalid
 from estratos.core.shapes import Shape
+from estratos.database import sql
 from estratos.database.stamps import Stamps
 from hierarchy import folders, layers, walks
 from hierarchy.access import Access, access_for
@@ -38,6 +39,15 @@ def anchors_at(folder_id: int, depth: int, slug: str) -> list[Anchor]:
     """The anchors that apply at one step of a walk, from the most general."""
     tagged = [Anchor(layer_id=depth), Anchor(layer_id=depth, restricted_to=slug)] if depth else []
     return [*tagged, Anchor(folder_id)]
+
+
+def owned_by(folder_ids: Iterable[int], depth: int, slug: str) -> Q:
+    """What is scoped to the folders of a subtree and, if its top is a client, the rules targeted at that client.
+
+    Given as plain keys, so that the planner starts from them and not from the whole firm's rows.
+    """
+    anchors = [*map(Anchor, folder_ids), *([Anchor(None, 1, slug)] if depth == 1 else [])]
+    return Q(anchor_key__in=sql.members(sql.array(anchor.key for anchor in anchors), "text"))
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,7 @@ from hierarchy.activity import log
 from hierarchy.models import Activity, Folder, FormerValue, Layer, Placement, subtree
 from hierarchy.paths import ROOT, contains, normalise
 from memories import lifecycle, namesakes, store
-from memories.anchors import Anchor
+from memories.anchors import Anchor, owned_by
 from memories.attachments import files
 from memories.models import Attachment, ImportJob, Memory, MemoryType, Proposal, Receipt, Revision, StoredAnswer, Tag
 from memories.namesakes import Namesake
@@ -58,13 +58,12 @@ class _Traces:
         self.own_places = list(Placement.objects.filter(folder_id=top.pk))
         for held in self.own_places:
             inside |= subtree(held.path) & Q(since__gte=held.since) & (Q(since__lt=held.until) if held.until else Q())
-        self.places = Placement.objects.filter(inside | Q(folder_id__in=self.folders.values("pk")))
+        present = list(self.folders.values_list("pk", flat=True))
+        self.places = Placement.objects.filter(inside | Q(folder_id__in=present))
         ever = set(self.places.values_list("folder_id", flat=True))
         self.left = set(Folder.objects.filter(pk__in=ever).exclude(subtree(top.path)).values_list("pk", flat=True))
         self.folder_ids = ever - self.left
-        self.here = Q(folder_id__in=self.folder_ids)
-        if top.level == 1:
-            self.here |= Q(anchor_key=Anchor(None, 1, top.slug).key)
+        self.here = owned_by(self.folder_ids, top.level, top.slug)
         self.memories = Memory.objects.filter(self.here)
         self.once_here = Revision.objects.filter(self.here).values("memory_id")
         self.moved_out = Memory.objects.filter(pk__in=self.once_here).exclude(self.here)

@@ -22,7 +22,7 @@ from hierarchy.access import Access, access_for
 from hierarchy.models import Folder, Placement, subtree
 from hierarchy.paths import ROOT, PathText
 from memories import types, visibility
-from memories.anchors import Anchor
+from memories.anchors import owned_by
 from memories.attachments import files
 from memories.models import Attachment, Memory, Revision
 from memories.transfer import export_format, protocol
@@ -82,11 +82,8 @@ def _scope(actor: Actor, query: ExportQuery) -> tuple[Access, QuerySet[Memory], 
         raise Forbidden("Exporting needs the read level on some folder.", hint="An admin can grant it.")
     memories, folders = visibility.memories(access), access.folders()
     if query.path and (top := walks.find(access, query.path)[-1]).path != ROOT:
-        own = Q(folder__in=Folder.objects.filter(subtree(top.path)).values("pk"))
-        if top.depth == 1:
-            # These are the client's own, and are erased with it.
-            own |= Q(anchor_key=Anchor(None, 1, top.slug).key)
-        memories = memories.filter(own)
+        below = Folder.objects.filter(subtree(top.path)).values_list("pk", flat=True)
+        memories = memories.filter(owned_by(below, top.depth, top.slug))
         folders = folders.filter(subtree(top.path) | Q(path__in=paths.prefixes(top.path)))
     return access, memories, folders
 
