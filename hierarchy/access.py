@@ -1,5 +1,6 @@
 """What a caller may do, and where. Nothing else reads grants to decide that."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -78,14 +79,31 @@ class Access:
     def folders(self) -> "QuerySet[Folder]":
         """The visible folders."""
         every: QuerySet[Folder] = Folder.objects.order_by()
+        return every.filter(self.where())
+
+    def where(self, link: str = "", level: Level = Level.NONE) -> Q:
+        """That the folder at a row's `link` is visible or, given a `level`, is one where the caller has it."""
         if self.is_admin:
-            return every
-        opened = Q(pk__in=sql.members(self._opened_ids, "bigint"))
-        return every.filter(Q(walled=False) | opened if self.is_wide else opened)
+            return Q()
+        via = link and f"{link}__"
+        outside_walls = self.is_wide and self.firm_level >= level
+        if level not in self._listed:
+            self._listed[level] = sql.array(self._ids_at(level) if level else (folder.id for folder in self.opened))
+        listed = Q((f"{via}pk__in", sql.members(self._listed[level], "bigint")))
+        return Q((f"{via}walled", False)) | listed if outside_walls else listed
 
     @cached_property
-    def _opened_ids(self) -> str:
-        return sql.array(folder.id for folder in self.opened)
+    def _listed(self) -> dict[Level, str]:
+        return {}
+
+    def _ids_at(self, level: Level) -> list[int]:
+        """The folders where the caller has `level`, but for those where a grant on the root gives it."""
+        tops = [
+            path
+            for path, held in self.grants.items()
+            if held >= level and (self.firm_level < level or self.wall_around(path))
+        ]
+        return [folder.id for path, folder in _folders(tops, tops) if self.level_at(path) >= level]
 
 
 _accesses: StampedCache[Actor, Access] = StampedCache(
@@ -141,14 +159,19 @@ def narrowed(owner: Access, top: str, ceiling: Level) -> Access:
 
 def _opened(access: Access) -> tuple[Opened, ...]:
     tops = [path for path in access.grants if not access.is_wide or access.wall_around(path)]
+    return tuple(folder for path, folder in _folders(access.on_the_way, tops) if access.sees(path))
+
+
+def _folders(paths: Iterable[str], tops: list[str]) -> list[tuple[str, Opened]]:
+    """Those at `paths` and those below `tops`, unless there are no `tops`."""
     if not tops:
-        return ()
+        return []
     found = sql.rows(
         """SELECT path, id, level, slug FROM hierarchy_folder WHERE path = ANY(%s::text[])
            UNION
            SELECT path, id, level, slug FROM unnest(%s::text[]) top, LATERAL (
                SELECT * FROM hierarchy_folder WHERE path > top || '.' AND path < top || '/' OFFSET 0
            ) below""",
-        [sql.array(access.on_the_way), sql.array(tops)],
+        [sql.array(paths), sql.array(tops)],
     )
-    return tuple(Opened(*rest) for path, *rest in found if access.sees(path))
+    return [(path, Opened(*rest)) for path, *rest in found]

@@ -223,15 +223,12 @@ def _visible(access: Access, proposals: QuerySet[Proposal]) -> QuerySet[Proposal
     complete = proposals.select_related("folder", "layer", "home", "source_home", "memory")
     if access.is_admin:
         return complete
-    homes = Folder.objects.filter(Q(pk__in=proposals.values("home")) | Q(pk__in=proposals.values("source_home")))
-    paths = dict(homes.values_list("pk", "path"))
-    seen = [id for id, path in paths.items() if access.sees(path)]
-    writable = [id for id, path in paths.items() if access.level_at(path) >= Level.WRITE]
-    own = Q(actor_id=access.actor.user_id, home__in=seen, source_home__in=seen)
+    own = Q(access.where("home"), access.where("source_home"), actor_id=access.actor.user_id)
     if access.actor.token_id:
         # Two tokens of one person may serve two clients.
         own &= Q(token_id=access.actor.token_id)
-    reviewable = Q(home__in=writable, source_home__in=writable) & ~visibility.names_a_hidden_value(access)
+    writable = access.where("home", Level.WRITE) & access.where("source_home", Level.WRITE)
+    reviewable = writable & ~visibility.names_a_hidden_value(access)
     if access.firm_level < Level.PUBLISH:
         reviewable &= Q(needs_publish=False)
     memory_is_visible = Q(memory=None) | Q(Exists(visibility.memories(access).filter(pk=OuterRef("memory_id"))))

@@ -1,9 +1,11 @@
 """A caller may see a memory exactly when its anchor is on the walk to some folder that they may read."""
 
+from typing import Any
 from weakref import WeakKeyDictionary
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.db.models import BooleanField, Exists, Func, OuterRef, Q, QuerySet, Subquery
 from django.db.models.lookups import In, IsNull
+from django.db.models.sql.compiler import SQLCompiler
 
 from estratos.database import sql
 from hierarchy.access import Access
@@ -37,7 +39,8 @@ def revisions(access: Access) -> QuerySet[Revision]:
 def names_a_hidden_value(access: Access) -> Q:
     """Rows with a `layer` and a `restricted_to` that only folders hidden from the caller have."""
     value = {"level": OuterRef("layer_id"), "slug": OuterRef("restricted_to")}
-    return Q(Exists(Folder.objects.filter(**value))) & ~Q(Exists(access.folders().filter(**value)))
+    # Most rows have no value, and testing that first saves reading the folders at all.
+    return Q(~Q(restricted_to=""), Exists(Folder.objects.filter(**value)), ~Exists(access.folders().filter(**value)))
 
 
 def opened_keys(access: Access) -> str:
@@ -54,13 +57,29 @@ def _anchor_is_visible(access: Access) -> Q:
     opened = Q(anchor_key__in=sql.members(opened_keys(access), "text"))
     if not access.is_wide:
         return opened
-    scoped = Q(folder__isnull=False) & ~Q(folder__in=Folder.objects.filter(walled=True).values("pk"))
-    # A rule that reaches no folder yet is seen by its author.
-    tagged = Q(folder=None) & (_reaches(walled=False) | (Q(author_id=access.actor.user_id) & ~_reaches()))
-    return scoped | tagged | opened if access.opened else scoped | tagged
+    wide = Q(_OutsideWalls(access.actor.user_id))
+    return wide | opened if access.opened else wide
 
 
-def _reaches(**which: bool) -> Q:
-    in_layer = Folder.objects.filter(level=OuterRef("layer_id"), **which)
-    with_value = in_layer.filter(slug=OuterRef("restricted_to"))
-    return Q(Exists(in_layer), restricted_to="") | Q(Exists(with_value))
+class _OutsideWalls(Func):
+    """That a row's anchor reaches a folder outside walls. A rule that reaches no folder yet is seen by its author.
+
+    It is SQL because the ORM takes milliseconds to build and copy five subqueries, and a page has many such filters.
+    """
+
+    output_field = BooleanField()
+
+    def __init__(self, user_id: int | None) -> None:
+        super().__init__("folder_id", "layer_id", "restricted_to", "author_id")
+        self.user_id = user_id
+
+    def as_sql(self, compiler: SQLCompiler, *args: Any, **kwargs: Any) -> tuple[str, tuple[Any, ...]]:
+        folder, layer, value, author = (compiler.compile(column)[0] for column in self.get_source_expressions())
+
+        def reaches(which: str) -> str:
+            in_layer = f"SELECT FROM hierarchy_folder reached WHERE reached.level = {layer} AND {which}"
+            return f"({value} = '' AND EXISTS ({in_layer}) OR EXISTS ({in_layer} AND reached.slug = {value}))"
+
+        scoped = f"{folder} IS NOT NULL AND {folder} NOT IN (SELECT id FROM hierarchy_folder WHERE walled)"
+        tagged = f"{folder} IS NULL AND ({reaches('NOT reached.walled')} OR {author} = %s AND NOT {reaches('true')})"
+        return f"({scoped} OR {tagged})", (self.user_id,)
