@@ -12,6 +12,7 @@ from django.db import transaction
 from estratos.celery import nudge
 from estratos.database import sql
 from memories.models import Memory
+from memories.models.search import NOT_EMBEDDED
 from memories.search import passages
 from memories.search.embedders import EMBED_TASK, provider
 from memories.search.terms import terms
@@ -24,15 +25,16 @@ _MOST_TERMS = 32_767
 _PASSAGES_AT_ONCE = 2_000
 
 _COLUMNS = "memory_id, anchor_key, part, is_first, heading, text, terms, digest"
+# A passage whose words are the same keeps its vector through a move or a change of tags.
 _REPLACE = f"""
     WITH given AS (
-        SELECT * FROM json_to_recordset(%(passages)s::json) AS given (
+        SELECT * FROM ROWS FROM (json_to_recordset(%(passages)s::json) AS (
             memory_id text, anchor_key text, part text, is_first boolean, heading text, text text,
             terms bigint[], digest bigint
-        )
+        )) WITH ORDINALITY given ({_COLUMNS}, place)
     ), old AS (
         SELECT passage.* FROM unnest(%(edited)s::text[]) edited, LATERAL (
-            SELECT id, digest FROM memories_passage WHERE memory_id = edited AND part = %(part)s OFFSET 0
+            SELECT * FROM memories_passage WHERE memory_id = edited AND part = %(part)s OFFSET 0
         ) passage
     ), gone AS (
         SELECT ARRAY(SELECT id FROM old WHERE digest NOT IN (SELECT digest FROM given)) AS ids
@@ -43,8 +45,12 @@ _REPLACE = f"""
         DELETE FROM memories_posting WHERE passage_id = ANY((SELECT ids FROM gone)::bigint[])
             AND (SELECT cardinality(ids) > 0 FROM gone)
     ), added AS (
-        INSERT INTO memories_passage ({_COLUMNS}, length)
-        SELECT {_COLUMNS}, cardinality(terms) FROM given WHERE digest NOT IN (SELECT digest FROM old)
+        INSERT INTO memories_passage ({_COLUMNS}, length, model, vector, token_signs)
+        SELECT {_COLUMNS}, cardinality(terms), coalesce(model, {NOT_EMBEDDED}), vector, token_signs
+        FROM given LEFT JOIN (
+            SELECT memory_id, heading, text, model, vector, token_signs FROM old WHERE vector IS NOT NULL
+        ) same_words USING (memory_id, heading, text)
+        WHERE digest NOT IN (SELECT digest FROM old) ORDER BY place
         RETURNING id, anchor_key, terms, length
     )
     INSERT INTO memories_posting (term, anchor_key, passage_id, frequency, length)

@@ -66,6 +66,21 @@ def test_the_service_is_asked_in_batches_and_its_vectors_are_matched_by_index(wr
     assert len(remote.requests) == 3
 
 
+def test_a_memory_is_embedded_again_only_when_its_words_change(admin, model):
+    route = f"/memories/{admin.remember('Wages go out on Fridays.')['id']}"
+    embed_all()
+    [before] = admin.get("/search", q="salary day")["results"]
+    admin.patch(route, path="root.globex", tags=["payroll"])
+    assert waiting(admin) == 0
+    assert admin.get("/search", q="salary day", path="root.globex")["results"][0]["score_parts"]["tokens"] == (
+        pytest.approx(before["score_parts"]["tokens"])
+    )
+    for change in ({"title": "Pay"}, {"content": "Wages go out on Mondays."}):
+        admin.patch(route, **change)
+        assert waiting(admin) == 1
+        embed_all()
+
+
 def test_a_rate_limit_is_waited_out_for_as_long_as_the_service_asks(service, monkeypatch):
     monkeypatch.setattr(remote_embedder, "_FIRST_WAIT_SECONDS", 0.01)
     service.refusals = [(429, {"Retry-After": "0.2"}), (503, {})]
