@@ -142,13 +142,15 @@ def _around(access: Access, path: str | None) -> Anchors:
 
 
 def _all_but_walls(access: Access) -> Anchors:
-    walled = Folder.objects.filter(walled=True).values_list("path", "pk", "level", "slug")
-    hidden = []
-    for path, id, depth, slug in walled if access.walls else ():
-        if not access.sees(path):
-            hidden += [Anchor(id), Anchor(None, depth, slug)] if depth == 1 else [Anchor(id)]
+    walled = Folder.objects.filter(walled=True).values_list("path", "pk", "level", "slug") if access.walls else ()
+    unseen = [(id, depth, slug) for path, id, depth, slug in walled if not access.sees(path)]
+    hidden = {anchor for folder in unseen for anchor in anchors_at(*folder)}
+    # A rule is hidden only if every folder that it reaches is.
+    for depth in {depth for _, depth, _ in unseen}:
+        values = access.folders().filter(level=depth).order_by().values_list("slug", flat=True).distinct()
+        hidden -= {Anchor(None, depth, value) for slug in values for value in (slug, "")}
     condition = "anchor_key NOT IN (SELECT unnest((SELECT %(anchors)s::text[])))" if hidden else "true"
-    return Anchors(condition, sql.array(anchor.key for anchor in hidden), {})
+    return Anchors(condition, sql.array(sorted(anchor.key for anchor in hidden)), {})
 
 
 def _compile(access: Access, wanted: MemoryFilter, top: Step | None, seen: Stamps) -> Allowed:

@@ -58,7 +58,16 @@ def test_hidden_text_does_not_show_in_a_score(admin, caller):
     write_all(admin, ["A merger.", "A zanzibar trip."], "root.globex")
     before = searcher.get("/search", q="zanzibar merger")
     write_all(admin, [f"Zanzibar, part {number}." for number in range(9)], "root.acme")
+    for rule in ({"layer": "services", "restricted_to": "payroll"}, {"layer": "engagements"}):
+        admin.remember("Zanzibar rule.", **rule)
     assert searcher.get("/search", q="zanzibar merger") == before
+
+
+def test_a_rule_that_also_reaches_an_open_folder_is_found_past_a_wall(admin, publisher):
+    admin.patch("/folders/root.acme", restricted=True)
+    for value in ("vat", "payroll", None):
+        admin.remember(f"Rule for {value}.", layer="services", restricted_to=value)
+    assert sorted(found(publisher, "rule")) == ["Rule for None.", "Rule for vat."]
 
 
 def test_a_new_wall_closes_a_search_that_was_just_made(admin, publisher):
