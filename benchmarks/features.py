@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from math import inf
 from pathlib import Path
 from statistics import median
 
@@ -17,7 +19,8 @@ from benchmarks.timing import report, target
 MOST_RATIO = 2
 PAGE_MS = 100
 # Shared among the lines. A slow one takes more, for its least number of turns.
-SECONDS = 50
+SECONDS = 70
+_DOUBTFUL = 1.7
 
 _ADMIN, _NARROW = "an admin", "a writer for ten clients"
 # Each heading of features.txt with a caller, in the order of the run. Writes come last, as they grow the small firm.
@@ -35,7 +38,9 @@ _ROUNDS = [
 def run(bench: Bench) -> None:
     compile_command()
     with bench.copy_of(firm.SMALL) as small, bench.copy_of(firm.LARGE) as large:
-        firms = {"small": furnish(small, firm.SMALL), "large": furnish(large, firm.LARGE)}
+        with ThreadPoolExecutor() as threads:
+            furnished = threads.map(furnish, (small, large), (firm.SMALL, firm.LARGE))
+            firms = dict(zip(("small", "large"), furnished, strict=True))
         table = tables.read("features", bench.only)
         if "whole firm" not in table:
             firms["large"].callers[_ADMIN].post("/audit/refresh")
@@ -57,9 +62,8 @@ def measure(
         if lines:
             tables.head(f"{heading}, as {who}", *firms)
             subjects = {name: partial(_draw, furnished, who, scratch) for name, furnished in firms.items()}
-            pairs[heading, who] = [
-                tables.compare(line, subjects, seconds * (heading != "whole firm")) for line in lines
-            ]
+            allowed, doubt = seconds * (heading != "whole firm"), _DOUBTFUL if "reads" in heading else inf
+            pairs[heading, who] = [tables.compare(line, subjects, allowed, doubt) for line in lines]
     return pairs
 
 

@@ -16,6 +16,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
+from math import inf
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -30,8 +31,8 @@ from benchmarks.timing import Rival, take_turns
 
 INTERFACES = {"rest": "REST", "mcp": "MCP", "cli": "command line", "page": "dashboard"}
 
-_MOST_TURNS = 51
-_SLOW_SECONDS = 0.2
+_MOST_TURNS = 50
+_TURNS_IN_DOUBT = 8
 
 
 class Line(NamedTuple):
@@ -65,16 +66,23 @@ def read(name: str, only: str = "") -> dict[str, list[Line]]:
     return dict(table)
 
 
-def compare(line: Line, subjects: Mapping[str, Callable[[], Draw]], seconds: float) -> Pair:
-    """Time a line for about `seconds`, and report it. The first turn warms up, unless it is all that there is."""
+def compare(line: Line, subjects: Mapping[str, Callable[[], Draw]], seconds: float, doubt: float = inf) -> Pair:
+    """Time a line for about `seconds`, in three turns or more, and report it. With no seconds, it is run once.
+
+    A ratio above `doubt` gets more turns, so that a few slow ones do not decide it.
+    """
     rivals = {name: rival(line, draw) for name, draw in subjects.items()}
     began = perf_counter()
     taken = take_turns(rivals, 1)
-    if seconds:
-        spent = perf_counter() - began
-        turns = max(3 if spent > _SLOW_SECONDS else 5, min(_MOST_TURNS, int(seconds / spent)))
-        taken = take_turns(rivals, turns, block=1)
-    return show(Pair(line, *map(median, taken.values())))
+
+    def after(turns: int) -> Pair:
+        for name, more in take_turns(rivals, turns, block=1).items():
+            taken[name] += more
+        return Pair(line, *map(median, taken.values()))
+
+    # The count is odd, so that the median passes over a first turn that found the caches cold.
+    pair = after(2 * max(1, min(_MOST_TURNS, int(seconds / (perf_counter() - began))) // 2) if seconds else 0)
+    return show(after(_TURNS_IN_DOUBT) if pair.ratio > doubt else pair)
 
 
 def head(heading: str, lesser: str, greater: str) -> None:

@@ -15,8 +15,7 @@ from memories.bundles.entries import Entry
 from memories.hygiene import weights
 from memories.hygiene.findings import Finding, Found, Kind, Scope, each
 from memories.models import HeavyBundle, Memory
-from memories.types import DOCUMENT
-from memories.work import IMPORTANT
+from memories.types import DOCUMENT, IMPORTANT
 
 _NEAR_SLUG = 75
 # The most that a document's heading, title and opening lines are apt to cost.
