@@ -76,6 +76,10 @@ class Access:
             where = "" if level > Level.WRITE else f" on {path}"
             raise Forbidden(f"{doing} needs the {level.label} level{where}.", hint="An admin can grant it.")
 
+    def require_somewhere(self, level: Level, doing: str) -> None:
+        if self.best_level_under(ROOT) < level:
+            raise Forbidden(f"{doing} needs the {level.label} level on some folder.", hint="An admin can grant it.")
+
     def folders(self) -> "QuerySet[Folder]":
         """The visible folders."""
         every: QuerySet[Folder] = Folder.objects.order_by()

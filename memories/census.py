@@ -13,7 +13,6 @@ from estratos.database.paging import Page, PageQuery
 from hierarchy.access import access_for, require_admin
 from hierarchy.models import Activity, Folder
 from hierarchy.names import NameQuery
-from hierarchy.paths import fold
 from memories import tag_names, visibility
 from memories.models import Memory, MemoryTag, Tag
 from memories.tags import TagRecord
@@ -71,7 +70,9 @@ def tag_use(actor: Actor, query: TagUseQuery) -> Page[TagRecord]:
         counts = dict(MemoryTag.objects.filter(tag__in=tags).values_list("tag_id").annotate(count=Count("*")))
         return [{"name": tag.name, "count": counts.get(tag.pk, 0)} for tag in tags]
 
-    used = Tag.objects.filter(Exists(MemoryTag.objects.filter(tag=OuterRef("pk"))), slug__contains=_key(query.q))
+    used = Tag.objects.filter(
+        Exists(MemoryTag.objects.filter(tag=OuterRef("pk"))), slug__contains=tag_names.key_of_part(query.q)
+    )
     return paging.page(used, query, ["slug"], records)
 
 
@@ -80,9 +81,5 @@ def find_tags(actor: Actor, query: NameQuery) -> list[str]:
     links = MemoryTag.objects.filter(tag=OuterRef("pk"))
     if not (access := access_for(actor)).is_admin:
         links = links.filter(Exists(visibility.memories(access).filter(pk=OuterRef("content_object"))))
-    found = Tag.objects.filter(Exists(links), slug__contains=_key(query.q))
+    found = Tag.objects.filter(Exists(links), slug__contains=tag_names.key_of_part(query.q))
     return list(found.order_by("slug").values_list("name", flat=True)[: query.limit])
-
-
-def _key(part: str) -> str:
-    return tag_names.key("-".join(fold(part).replace("_", " ").split()))

@@ -13,7 +13,7 @@ from hierarchy.access import access_for
 from memories import prompt_text, reading
 from memories.filters import MemoryFilter
 from memories.reading import MemoryQuery
-from memories.records import MemoryRecord
+from memories.records import MemoryRecord, why_not_live
 
 
 class ContextQuery(MemoryFilter):
@@ -44,7 +44,7 @@ def as_markdown(recent: Snapshot) -> str:
         if memory["occurred_at"] != memory["created_at"]:
             facts.append(f"happened {instants.show(memory['occurred_at'])}")
         if not memory["live"]:
-            facts.append("not in force" if memory["status"] == "active" else memory["status"])
+            facts.append(why_not_live(memory["status"]))
         parts.append(prompt_text.entry(memory, *facts))
         if memory["tags"]:
             parts.append(prompt_text.quote(f"Tags: {', '.join(memory['tags'])}"))

@@ -68,6 +68,11 @@ def title_or_opening(title: str, content: str) -> str:
     return title or " ".join(content[:_OPENING_CHARS].split())
 
 
+def why_not_live(status: str) -> str:
+    """For a model. An active memory is not live before its start or after its end."""
+    return "not in force" if status == "active" else status
+
+
 def state_record(id: str, state: Memory | Revision, known_layers: list[Layer], now: datetime) -> StateRecord:
     # A revision can outlive its layer.
     layer = known_layers[state.layer_id] if state.layer_id and state.layer_id < len(known_layers) else None

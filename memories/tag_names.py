@@ -42,6 +42,11 @@ def key(spelt: str) -> str:
     return spelt.replace("-", "")
 
 
+def key_of_part(typed: str) -> str:
+    """What to look for in keys, given any part of a name."""
+    return _SEPARATORS.sub("", fold(typed))
+
+
 def as_list(given: object) -> object:
     """Accept a list, a JSON list in a string, one string, or null."""
     if isinstance(given, str | list) and len(given) > _MOST_GIVEN:

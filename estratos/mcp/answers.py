@@ -8,6 +8,7 @@ from estratos.core.errors import EstratosError
 from hierarchy.folders import Hierarchy
 from memories.hygiene.audit import Audit
 from memories.prompt_text import estimate_tokens
+from memories.records import why_not_live
 from memories.review import ProposalRecord
 from memories.types import TypeRecord
 
@@ -72,7 +73,7 @@ def found(memories: Sequence[Mapping[str, Any]], site: str) -> list[Answer]:
         if text.strip() != memory["content"].strip():
             result["partial"] = True
         if not memory["live"]:
-            result["status"] = "not in force" if memory["status"] == "active" else memory["status"]
+            result["status"] = why_not_live(memory["status"])
         results.append(result)
     return results
 

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from estratos.accounts.actors import Actor
 from estratos.accounts.levels import Level
 from estratos.celery import nudge
-from estratos.core.errors import Forbidden, Invalid
+from estratos.core.errors import Invalid
 from estratos.database.paging import Limit, PageQuery
 from hierarchy.access import access_for, require_admin
 from hierarchy.paths import ROOT, PathText
@@ -41,8 +41,7 @@ class Audit(Scanned):
 
 def audit(actor: Actor, query: AuditQuery) -> Audit:
     access = access_for(actor)
-    if access.best_level_under(ROOT) < Level.READ:
-        raise Forbidden("The audit needs the read level on some folder.", hint="An admin can grant it.")
+    access.require_somewhere(Level.READ, "The audit")
     start, scope = _offset(query.cursor), Scope(access, query.path)
     scanned_at = _scanned_at()
     found = likeness.check(scope) | upkeep.check(scope) | structure.check(scope)

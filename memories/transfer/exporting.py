@@ -14,7 +14,7 @@ from pydantic_core import to_json
 
 from estratos.accounts.actors import Actor
 from estratos.accounts.levels import Level
-from estratos.core.errors import Forbidden, Invalid, NotFound
+from estratos.core.errors import Invalid, NotFound
 from estratos.core.shapes import Shape
 from estratos.database import sql
 from hierarchy import layers, paths, walks
@@ -78,8 +78,7 @@ def snapshot() -> Iterator[None]:
 
 def _scope(actor: Actor, query: ExportQuery) -> tuple[Access, QuerySet[Memory], QuerySet[Folder]]:
     access = access_for(actor)
-    if access.best_level_under(ROOT) < Level.READ:
-        raise Forbidden("Exporting needs the read level on some folder.", hint="An admin can grant it.")
+    access.require_somewhere(Level.READ, "Exporting")
     memories, folders = visibility.memories(access), access.folders()
     if query.path and (top := walks.find(access, query.path)[-1]).path != ROOT:
         below = Folder.objects.filter(subtree(top.path)).values_list("pk", flat=True)
