@@ -14,8 +14,10 @@ from estratos.database import locks
 from estratos.instants import EndInstant
 from hierarchy.access import access_for
 from memories import exceptions, reading, store
+from memories.anchors import Place
 from memories.editing import editing, handover_to
 from memories.fields import Evidence, Version, assign
+from memories.hygiene import spans
 from memories.models import Memory
 from memories.records import MemoryRecord
 
@@ -35,6 +37,8 @@ class Verification(AtVersion):
 class Supersession(AtVersion):
     by: Annotated[str, StringConstraints(max_length=100)]
     """The id of the memory that takes its place."""
+    confirm: bool = False
+    """Go ahead although the successor applies in fewer places."""
 
 
 def archive(actor: Actor, id: str, at: AtVersion) -> MemoryRecord:
@@ -76,12 +80,24 @@ def supersede(actor: Actor, id: str, supersession: Supersession) -> MemoryRecord
             if successor.ends_at <= now:
                 detail = "The successor is archived, superseded or expired, so nothing would apply."
                 raise Conflict(detail, code="successor_not_live", field="by")
+            if not supersession.confirm:
+                _check_reach(memory, successor)
             exceptions.guard_succession(edit.clearance, memory, successor.id)
             memory.superseded_by = successor.id
             handover = handover_to(successor, now)
             already_over = memory.superseded_at and memory.superseded_at <= now
             memory.superseded_at = memory.superseded_at if already_over else handover
     return edit.result
+
+
+def _check_reach(memory: Memory, successor: Memory) -> None:
+    if not spans.of(Place.of(successor)).covers(spans.of(Place.of(memory))):
+        raise Conflict(
+            "The replacement does not apply everywhere that this memory does, so some folders would have neither.",
+            code="would_narrow",
+            field="confirm",
+            hint="To change it in one place only, write an exception with overrides. Otherwise repeat with confirm.",
+        )
 
 
 def delete(actor: Actor, id: str) -> None:

@@ -4,20 +4,22 @@ from collections import defaultdict
 from datetime import datetime
 from typing import Literal
 
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 from typing_extensions import TypedDict
 
 from estratos.accounts.actors import Actor
 from estratos.accounts.models import Token
-from estratos.core.errors import Conflict, EstratosError, NotFound
+from estratos.core.errors import Conflict, EstratosError, Forbidden, NotFound
 from estratos.core.shapes import Name, Shape
 from estratos.database import locks
 from estratos.instants import Instant
 from hierarchy.access import Access, access_for
 from hierarchy.activity import log
 from hierarchy.models import Activity
-from memories import exceptions, lifecycle, revisions, visibility
+from memories import anchors, exceptions, lifecycle, reading, revisions, visibility
+from memories.anchors import Anchor, Place
+from memories.clearance import Clearance
 from memories.editing import Edit, editing
 from memories.models import Proposal, Revision
 from memories.records import OPENING, title_or_opening
@@ -31,6 +33,7 @@ _STANDING = (
 _SIDE_EFFECTS = ("followed", "relinked", "rescheduled", "unlinked")
 # A file that is removed is gone for good, so an undo, which can itself be undone, leaves files alone.
 _FILE_CHANGES = ("attached", "detached")
+_PLACE = ("folder_id", "layer_id", "restricted_to", "folder__path")
 
 
 class UndoQuery(Shape):
@@ -111,22 +114,30 @@ def _plan(access: Access, token: Token, since: datetime) -> UndoPlan:
     for revision in later.values("memory_id", "version", "token_id", "actor", "action"):
         histories[revision["memory_id"]].append(revision)
     memories = visibility.memories(access).filter(pk__in=touched).order_by("pk")
+    earlier = Revision.objects.filter(memory_id__in=touched).values_list("memory_id", "version", *_PLACE)
+    places = {} if access.is_admin else {(id, version): _place(*where) for id, version, *where in earlier}
     steps: list[UndoStep] = []
-    for id, title, opening, path, archived_at in memories.values_list(
-        "pk", "title", OPENING, F("folder__path"), "archived_at"
+    for id, title, opening, archived_at, overrides, is_closed, *where in memories.values_list(
+        "pk", "title", OPENING, "archived_at", "overrides", "folder__in_archive", *_PLACE
     ):
+        place = _place(*where)
         history = [revision for revision in histories[id] if revision["action"] not in _SIDE_EFFECTS]
         first = next(revision["version"] for revision in history if revision["token_id"] == token.pk)
         others = {r["actor"] for r in history if r["version"] > first and r["token_id"] != token.pk}
-        reason = f"Changed since by {', '.join(sorted(others))}." if others else None
+        if others:
+            reason: str | None = f"Changed since by {', '.join(sorted(others))}."
+        elif is_closed:
+            reason = "Its folder is archived."
+        else:
+            reason = _refusal(access, place, places.get((id, first - 1), place), id if overrides else None)
         if first > 1 or not archived_at:
             steps.append(
                 {
                     "memory": id,
                     "title": title_or_opening(title, opening),
-                    "path": path,
-                    "step": "skip" if others else "revert" if first > 1 else "archive",
-                    "to_version": first - 1 if first > 1 and not others else None,
+                    "path": place.path,
+                    "step": "skip" if reason else "revert" if first > 1 else "archive",
+                    "to_version": first - 1 if first > 1 and not reason else None,
                     "reason": reason,
                 }
             )
@@ -146,6 +157,23 @@ def _plan(access: Access, token: Token, since: datetime) -> UndoPlan:
         "proposals": pending,
         "left": left,
     }
+
+
+def _place(folder_id: int | None, layer_id: int | None, restricted_to: str, path: str | None) -> Place:
+    return Place(Anchor(folder_id, layer_id, restricted_to), path)
+
+
+def _refusal(access: Access, place: Place, back_to: Place, exception_id: str | None) -> str | None:
+    """Why the caller may not take a step. A token's approved proposals can lie above its owner's level."""
+    try:
+        anchors.require_change(access, place)
+        anchors.require_change(access, back_to)
+        anchors.require_move(access, place, back_to)
+        if exception_id and not access.is_admin:
+            exceptions.guard(Clearance(access), reading.fetch(access, exception_id))
+    except Forbidden as error:
+        return error.detail
+    return None
 
 
 def _take(actor: Actor, step: UndoStep) -> None:

@@ -74,7 +74,7 @@ def supersede(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
     form = Form(request)
     if form.sent:
         with form.attempt():
-            lifecycle.supersede(actor, id, form.parse(Supersession, "by", "version"))
+            lifecycle.supersede(actor, id, form.parse(Supersession, "by", "version", "confirm"))
             return done(request, "Superseded.", f"/memories/{id}")
     return form.render("memories/supersede.html", **memory_context(actor, id))
 

@@ -218,3 +218,22 @@ def test_receipts_are_kept_for_good_unless_a_limit_is_set(admin, settings):
         settings.CONFIG = replace(settings.CONFIG, receipt_days=30)
         tasks.forget_old_receipts()
         assert [receipt["path"] for receipt in admin.get("/receipts")["results"]] == ["root.globex"]
+
+
+def test_an_undo_previews_as_skipped_what_is_above_the_callers_level(admin):
+    jo, since = person("jo", "write"), now()
+    agent = own_token(jo)
+    moved, rule = admin.remember("moved", path="root")["id"], admin.remember("rule", path="root")["id"]
+    for pending in (
+        agent.remember("for all", path="root"),
+        agent.patch(f"/memories/{moved}", path="root.acme"),
+        agent.remember("exception", overrides=rule),
+    ):
+        admin.post(f"/proposals/{pending['proposal']}/approve")
+    agent.remember("closed", path="root.globex")
+    admin.patch("/folders/root.globex", archived=True)
+    agent.remember("own")
+
+    previewed = undo.preview(jo, agent.get("/tokens")["results"][0]["id"], undo.UndoQuery(since=since))["steps"]
+    assert [step["title"] for step in previewed if step["step"] != "skip"] == ["own"]
+    assert [step["step"] for step in undone(jo, agent, since)["steps"]] == [step["step"] for step in previewed]

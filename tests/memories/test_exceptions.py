@@ -83,7 +83,7 @@ def test_an_exception_passes_to_its_rules_successor_and_holds_until_the_handover
 def test_superseding_cannot_turn_a_writers_exception_into_one_to_a_firm_wide_rule(writer, rule):
     own = writer.remember("own rule")["id"]
     writer.remember("exception", path="root.acme.vat", overrides=own)
-    assert writer.post(f"/memories/{own}/supersede", 202, by=rule)["status"] == "pending"
+    assert writer.post(f"/memories/{own}/supersede", 202, by=rule, confirm=True)["status"] == "pending"
     assert writer.bundled("root.acme.vat") == ["rule", "exception"]
 
 

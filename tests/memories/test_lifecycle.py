@@ -149,3 +149,14 @@ def test_verification_shows_who_vouched_and_ends_when_the_content_changes(writer
     assert writer.patch(f"/memories/{id}", importance=0.9)["verified_by"] == "jo"
     changed = writer.post(f"/memories/{id}/append", content="more")
     assert (changed["verified_at"], changed["verified_by"], changed["evidence"]) == (None, None, "")
+
+
+@pytest.mark.parametrize(
+    "wider", [{"path": "root"}, {"layer": "services", "restricted_to": "vat"}, {"path": "root.globex"}]
+)
+def test_a_successor_that_reaches_fewer_folders_must_be_confirmed(admin, wider):
+    rule, narrow = admin.remember("rule", **wider)["id"], admin.remember("Acme's own")["id"]
+    assert admin.post(f"/memories/{rule}/supersede", 409, by=narrow)["code"] == "would_narrow"
+    assert admin.bundled("root.globex.vat") == ["rule"]
+    admin.post(f"/memories/{rule}/supersede", by=narrow, confirm=True)
+    assert admin.bundled("root.globex.vat") == []
