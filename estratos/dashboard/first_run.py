@@ -1,19 +1,20 @@
 """From a new installation to a first memory that an agent can fetch."""
 
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 
 from estratos.accounts.actors import Actor
 from estratos.core.errors import Conflict
 from estratos.dashboard import signin
 from estratos.dashboard.forms import Form
-from estratos.dashboard.pages import done, page, public_page
+from estratos.dashboard.pages import action, done, page, public_page
 from hierarchy import folders, presets, setup
 from hierarchy.folders import FolderQuery
 from hierarchy.paths import ROOT
 from hierarchy.people import NewUser
 from hierarchy.presets import PresetChoice
 from memories import census
-from memories.demo import load_demo
+from memories.demo import load_demo, remove_demo
 
 
 @public_page
@@ -48,3 +49,11 @@ def welcome(request: HttpRequest, actor: Actor) -> HttpResponse:
         layers=tree["layers"][1:],
         first=next(iter(tree["folders"]), None),
     )
+
+
+@action
+def remove_sample(request: HttpRequest, actor: Actor) -> HttpResponse:
+    if kept := remove_demo(actor):
+        how = "To remove one, choose Export and erase in its Folder menu."
+        messages.warning(request, f"Kept, because someone has written there: {', '.join(kept)}. {how}")
+    return done(request, "The sample firm is gone.", "/welcome")

@@ -12,7 +12,7 @@ from estratos.dashboard.activity import described
 from estratos.dashboard.pages import page
 from estratos.dashboard.places import Places
 from hierarchy.access import access_for
-from memories import activity, census, work
+from memories import activity, census, demo, work
 from memories.activity import ActivityQuery
 from memories.work import Day
 
@@ -29,6 +29,7 @@ def home(request: HttpRequest, actor: Actor) -> HttpResponse:
         **{name: [{**memory, "place": places.of(memory)} for memory in some] for name, some in lists.items()},
         "proposals": review.first_waiting(actor),
         "steps": steps,
+        "has_sample": bool(steps) and demo.has_demo(actor),
         "steps_left": sum(not taken for taken in steps.values()),
         "today": timezone.localdate(),
         "soon": timezone.localdate() + work.SOON,

@@ -45,6 +45,7 @@ urlpatterns = [
     path("logout", signin.sign_out),
     path("setup/<str:code>", first_run.set_up),
     path("welcome", first_run.welcome),
+    path("welcome/remove-sample", first_run.remove_sample),
     path("join/<str:code>", account.join),
     path("account", account.account),
     path("tokens", account.list_tokens),

@@ -84,10 +84,12 @@ def _prepare(demo: bool) -> str | None:
 
     schema.migrate()
     if demo:
-        from memories.demo import load_demo
+        from memories.demo import has_demo, load_demo
 
         if load_demo(OPERATOR):
             print("Loaded the demo firm.", flush=True)
+        elif not has_demo(OPERATOR):
+            print("The demo firm was not loaded: this home has been used. Set ESTRATOS_HOME to a new one.", flush=True)
     return setup_link_code()
 
 
