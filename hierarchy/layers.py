@@ -16,7 +16,7 @@ from hierarchy.access import Access, access_for, require_admin
 from hierarchy.activity import log
 from hierarchy.history import note_former
 from hierarchy.models import Folder, Layer
-from hierarchy.paths import ROOT, Slug, slugify
+from hierarchy.paths import ROOT, NameSlug, Slug, slugify
 
 AllowedValues = Annotated[
     list[Slug] | None,
@@ -26,7 +26,7 @@ AllowedValues = Annotated[
 
 
 class NewLayer(Shape):
-    slug: Slug | None = None
+    slug: NameSlug | None = None
     """Made from the name if left out."""
     name: Name | None = None
     description: Note = ""
@@ -35,7 +35,7 @@ class NewLayer(Shape):
 
 
 class LayerChange(Change):
-    slug: Slug = ""
+    slug: NameSlug = ""
     name: Name = ""
     description: Note = ""
     allow_tagged: bool = True

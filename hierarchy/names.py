@@ -9,7 +9,7 @@ from estratos.core.shapes import Label, Shape
 from estratos.database.paging import Limit
 from hierarchy import layers
 from hierarchy.access import access_for
-from hierarchy.paths import Slug, as_words, prefixes
+from hierarchy.paths import NameSlug, as_words, prefixes
 
 _WORDS = 8
 
@@ -20,7 +20,7 @@ class NameQuery(Shape):
 
 
 class ValueQuery(NameQuery):
-    layer: Slug
+    layer: NameSlug
 
 
 def folder_names(actor: Actor, paths: Iterable[str]) -> dict[str, str]:

@@ -95,6 +95,17 @@ def display_name(typed: str) -> str:
     return typed.replace("-", " ").title() if typed == slugify(typed) else " ".join(typed.split())
 
 
+def _name_slug(name: str) -> str:
+    if not as_words(name):
+        raise Invalid("This needs a letter or a digit.")
+    try:
+        return slugify(name)
+    except Invalid as error:
+        raise Invalid(error.detail) from None
+
+
 # A path keeps its spelling until it is looked up, because a new folder takes its display name from it.
 PathText = Annotated[str, Field(examples=["root.pennine-joinery.vat"]), checked_by(normalise)]
 Slug = Annotated[str, Field(max_length=limits.NAME_CHARS), checked_by(_exact), AfterValidator(slugify)]
+# A type's or a layer's, which is spelt like a folder's but is no part of a path.
+NameSlug = Annotated[str, Field(max_length=limits.NAME_CHARS), AfterValidator(_name_slug)]

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from estratos.accounts.actors import OPERATOR, Actor
 from estratos.accounts.models import User
-from estratos.core.errors import Conflict, Invalid
+from estratos.core.errors import Conflict, Invalid, NotFound
 from estratos.core.shapes import Shape, parse, storable
 from estratos.database import locks
 from hierarchy.access import require_admin
@@ -54,6 +54,12 @@ def create_user(actor: Actor, new: NewUser) -> UserRecord:
         if new.admin:
             create_grant(actor, parse(NewGrant, {"user": user.username, "path": ROOT, "level": "admin"}))
     return {"username": user.username, "admin": new.admin}
+
+
+def named(username: str) -> User:
+    if (user := User.objects.filter(username__iexact=username, is_service=False).first()) is None:
+        raise NotFound("There is no such person.")
+    return user
 
 
 def check_name_is_free(username: str) -> None:

@@ -12,8 +12,9 @@ from django.conf import settings
 from estratos.accounts.actors import Actor, signed_in
 from estratos.accounts.models import User
 from estratos.core.config import GOOGLE
-from estratos.core.errors import Conflict, Forbidden, NotFound
+from estratos.core.errors import Conflict, Forbidden
 from estratos.database import locks
+from hierarchy import people
 from hierarchy.access import require_admin
 from hierarchy.activity import log
 
@@ -61,8 +62,7 @@ def reset(actor: Actor, username: str) -> None:
     """For a lost phone, or an account that was made anew at the provider: forget both."""
     with locks.restructuring():
         require_admin(actor, "Resetting how a person signs in")
-        if (user := User.objects.filter(username__iexact=username, is_service=False).first()) is None:
-            raise NotFound("There is no such person.")
+        user = people.named(username)
         Authenticator.objects.filter(user=user).delete()
         SocialAccount.objects.filter(user=user).delete()
         log(actor, "user.sign_in_reset", user.username)

@@ -115,6 +115,9 @@ def _near_paths(access: Access, path: str) -> list[str]:
     first, *slugs = path.split(".")
     if fuzz.ratio(first, ROOT) < 70:
         slugs.insert(0, first)
+    with_code = access.folders().exclude(external_id="").filter(external_id__in=[*slugs, *map(str.upper, slugs)])
+    if len(slugs) == 1 and (coded := with_code.first()):
+        return [coded.path]
     best = {ROOT: 0.0}
     for slug in slugs:
         below = dict(access.folders().filter(parent__path__in=best).values_list("path", "slug").order_by("path"))

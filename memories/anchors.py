@@ -17,7 +17,7 @@ from estratos.database.stamps import Stamps
 from hierarchy import folders, layers, walks
 from hierarchy.access import Access, access_for
 from hierarchy.models import Folder, Layer
-from hierarchy.paths import ROOT, PathText, Slug, contains
+from hierarchy.paths import ROOT, NameSlug, PathText, Slug, contains
 from memories.clearance import Clearance
 from memories.models import Memory
 
@@ -92,7 +92,7 @@ class Place:
 class AnchorFields(Shape):
     path: PathText | None = None
     """Scoped: the memory applies to this folder and all below it."""
-    layer: Slug | None = None
+    layer: NameSlug | None = None
     """Tagged: it applies to every folder of this layer, and all below them."""
     restricted_to: Slug | None = None
     """With `layer`: only to the folders that have this slug, now or later."""
@@ -204,3 +204,8 @@ def reach(actor: Actor, fields: OneAnchor, *, shown: int = 20) -> Reach:
         if fields.restricted_to:
             reached = reached.filter(slug=fields.restricted_to)
     return {"count": reached.count(), "paths": list(reached.order_by("path").values_list("path", flat=True)[:shown])}
+
+
+def reaches_nothing(actor: Actor, fields: OneAnchor) -> bool:
+    """Whether a rule names a slug that no visible folder has, which is most often a slip."""
+    return bool(fields.restricted_to) and not reach(actor, fields, shown=0)["count"]

@@ -10,7 +10,7 @@ from estratos.core.credentials import find_credential
 from estratos.core.errors import Invalid, TooLarge
 from estratos.core.shapes import Fraction, Label, Note, checked_by, one_line, storable
 from estratos.instants import EndInstant, Instant
-from hierarchy.paths import Slug
+from hierarchy.paths import NameSlug
 from memories.anchors import AnchorFields
 from memories.models import Memory
 from memories.tag_names import Tags
@@ -86,7 +86,7 @@ Version = Annotated[int | None, Field(ge=1, description="Refuse with 409 unless 
 class MemoryFields(AnchorFields):
     content: Content
     title: Title = ""
-    type: Slug = DEFAULT_TYPE
+    type: NameSlug = DEFAULT_TYPE
     """An unknown type is created, as knowledge."""
     tags: Annotated[Tags, checked_by(lambda tags: refuse_credentials(" ".join(tags)))] = []
     importance: Fraction = 0.5

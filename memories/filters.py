@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 from estratos.core import limits
 from estratos.core.shapes import Fraction, Shape
 from estratos.instants import EndInstant, Instant
-from hierarchy.paths import PathText, Slug
+from hierarchy.paths import NameSlug, PathText
 from hierarchy.walks import Step
 from memories import tag_names
 from memories.fields import SourceType
@@ -26,7 +26,7 @@ def _split(given: object) -> object:
 
 
 Types = Annotated[
-    list[Slug],
+    list[NameSlug],
     Field(max_length=limits.TAGS),
     BeforeValidator(_split, json_schema_input_type=list[str] | str | None),
     Field(description="One type, or several to match any of them."),

@@ -16,7 +16,7 @@ from estratos.instants import EndInstant
 from hierarchy import layers, walks
 from hierarchy.access import Access, access_for
 from hierarchy.models import Folder, subtree
-from hierarchy.paths import ROOT, Slug
+from hierarchy.paths import ROOT, NameSlug, Slug
 from memories import filters, types, visibility
 from memories.fields import OptionalLabel
 from memories.filters import AnchorKind, MemoryFilter
@@ -32,7 +32,7 @@ _SUPERSEDE_ANY = "SELECT 1 FROM memories_memory WHERE superseded_by = ANY(%s::te
 
 class MemoryQuery(MemoryFilter, PageQuery):
     anchor: AnchorKind | None = None
-    layer: Slug | None = None
+    layer: NameSlug | None = None
     restricted_to: Slug | None = None
     status: Status | None = None
     """With `archived` or `superseded`, `include_archived` is implied."""

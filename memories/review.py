@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 
 from estratos.accounts.actors import Actor, ActorKind
 from estratos.accounts.levels import Level
+from estratos.accounts.models import Token
 from estratos.core import limits
 from estratos.core.errors import Conflict, EstratosError, Forbidden, NotFound
 from estratos.core.shapes import Label, Note, Shape, parse
@@ -81,6 +82,8 @@ class ProposalRecord(TypedDict):
     proposed: StateRecord
     actor: str
     actor_kind: ActorKind
+    # The name of the token that proposed it, for admins and for that token's owner.
+    token: str | None
     via: str
     created_at: datetime
     may_decide: bool
@@ -265,7 +268,11 @@ def _records(access: Access, proposals: list[Proposal]) -> list[ProposalRecord]:
     bases = [(record["proposed"]["id"], record["proposed"]["version"]) for record in records]
     states = revisions.states(access, {base for base in bases if base[1]})
     reading.drop_hidden_links(access, [record["proposed"] for record in records])
-    for record, base in zip(records, bases, strict=True):
+    # A token's name may be a client's.
+    tokens = Token.objects.all() if access.is_admin else Token.objects.filter(user=access.actor.user_id)
+    names = dict(tokens.filter(pk__in={proposal.token_id for proposal in proposals}).values_list("pk", "name"))
+    for record, base, proposal in zip(records, bases, proposals, strict=True):
+        record["token"] = names.get(proposal.token_id or 0)
         record["before"] = _PREVIEW.validate_python(states[base]) if base in states else None
     _note_rivals(access, list(zip(proposals, records, strict=True)))
     return records
@@ -304,6 +311,7 @@ def _record(access: Access, proposal: Proposal) -> ProposalRecord:
         "proposed": _PREVIEW.validate_python({**from_json(proposal.preview), **_anchor(proposal)}),
         "actor": proposal.actor,
         "actor_kind": cast(ActorKind, proposal.actor_kind),
+        "token": None,
         "via": proposal.via,
         "created_at": proposal.created_at,
         "may_decide": pending and _may_decide(access, proposal),

@@ -18,7 +18,7 @@ from estratos.database.stamps import STRUCTURE, StampedCache, Stamps
 from hierarchy.access import Access, access_for, require_admin
 from hierarchy.activity import log
 from hierarchy.history import note_former
-from hierarchy.paths import Slug, slugify
+from hierarchy.paths import NameSlug, slugify
 from memories import visibility
 from memories.models import Memory, MemoryType
 
@@ -44,7 +44,7 @@ class TypeChange(Change):
 
 
 class NewType(TypeChange, Shape):
-    name: Slug
+    name: NameSlug
 
 
 class TypeRecord(TypedDict):

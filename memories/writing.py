@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, NotRequired, TypeVar, cast
 
 from django.utils import timezone
 from pydantic import BeforeValidator, Field
@@ -59,6 +59,8 @@ class Written(MemoryRecord):
 
 class WrittenAlone(Written):
     similar: list[similarity.NearDuplicate]
+    # Set when `restricted_to` matches no folder.
+    warning: NotRequired[str]
 
 
 class BatchWritten(TypedDict):

@@ -1,7 +1,7 @@
 from estratos.accounts.actors import Actor
 from estratos.api.routes import ApiView, route
 from estratos.database.paging import Page, PageQuery
-from memories import editing, lifecycle, reading, revisions, writing
+from memories import anchors, editing, lifecycle, reading, revisions, writing
 from memories.editing import Addition, MemoryChange
 from memories.lifecycle import AtVersion, Supersession, Verification
 from memories.reading import MemoryQuery
@@ -21,7 +21,10 @@ class MemoriesView(ApiView):
     @route(status=201, retriable=True)
     def post(self, actor: Actor, body: NewMemory) -> WrittenAlone:
         """Write a memory"""
-        return writing.remember(actor, body)
+        written = writing.remember(actor, body)
+        if anchors.reaches_nothing(actor, body):
+            written["warning"] = f"No folder that you can see is called '{body.restricted_to}' on that layer yet."
+        return written
 
 
 class BatchView(ApiView):

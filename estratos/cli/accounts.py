@@ -43,7 +43,7 @@ def create_token(name: str, level: str, path: str) -> None:
 
 @click.group()
 def user() -> None:
-    """Make people's accounts, on the server's machine."""
+    """Make people's accounts and let them back in, on the server's machine."""
 
 
 @user.command("create")
@@ -62,6 +62,20 @@ def create_user(name: str, admin: bool, password_stdin: bool) -> None:
 
         people.create_user(actor, parse(people.NewUser, {"username": name, "password": password, "admin": admin}))
     click.echo(f"Created {'the admin ' if admin else ''}{name}.")
+
+
+@user.command("link")
+@click.argument("name")
+def link_user(name: str) -> None:
+    """Print a one-time link with which NAME chooses a new password."""
+    with _operator() as actor:
+        from django.conf import settings
+
+        from hierarchy import people, staff
+
+        code = staff.password_code(actor, people.named(name).pk)
+        site = settings.CONFIG.public_url or settings.CONFIG.home.running_server()[0] or "http://127.0.0.1:8000"
+    click.echo(f"{site}/join/{code}")
 
 
 @user.command("reset")

@@ -84,7 +84,7 @@ def import_(source: Path, name: str | None, tags: tuple[str, ...], **given: Any)
             helps = {"field": error.field, "hint": error.hint}
             raise Refused(error.status, error.code, error.detail, **options.body(helps)) from None
     report.notes = list(work.notes)
-    answer = {"dry_run": chosen.dry_run, "format": work.options.format, **asdict(report)}
+    answer = {"dry_run": chosen.dry_run, "format": work.options.format, "path": chosen.path, **asdict(report)}
     answer |= answer.pop("counts") | {"new_clients": report.new_clients}
     output.show(answer, _as_text)
     if report.counts["failed"]:
@@ -114,7 +114,7 @@ def _as_text(report: Any) -> str:
     if (clients := report["new_clients"]) and report["format"] != "export":
         more = f" and {len(clients) - _CLIENTS_SHOWN:,} more" if len(clients) > _CLIENTS_SHOWN else ""
         lines.append(f"New clients ({len(clients):,}): {', '.join(clients[:_CLIENTS_SHOWN])}{more}.")
-        if report["dry_run"] and report["format"] != "table":
-            lines.append("Warning: these would become new clients. If they are not, use --flat or another --path.")
+        if report["dry_run"] and report["format"] != "table" and report["path"] == "root":
+            lines.append("Warning: these would become new clients. If they are not, name a new folder in --path.")
     lines.append(f"{'Dry run, nothing was changed: ' if report['dry_run'] else ''}{_counts(report)}.")
     return output.harmless("\n".join(lines))

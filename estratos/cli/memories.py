@@ -24,6 +24,8 @@ def remember(
     text: str | None, stdin: bool, files: tuple[Path, ...], idempotency_key: str | None, **fields: Any
 ) -> None:
     """Save TEXT as a memory, in a folder (--path) or as a rule for a layer (--layer)."""
+    if fields["path"] is None and fields["layer"] is None:
+        raise click.UsageError("Say where it applies: --path root.client (or root, for the whole firm), or --layer.")
     attachments.check_sizes(files)
     if files and text is None and not stdin:
         text = attachments.mention(files)
@@ -34,6 +36,8 @@ def remember(
             written = attachments.attach_to_new(client, written, files)
     done = "Remembered" if written.get("created") else "Already known:" if written.get("duplicate") else "Updated"
     output.show(written, _confirmation(done))
+    if "warning" in written and not output.wants_json():
+        click.echo(f"Warning: {written['warning']}", err=True)
 
 
 @click.group()
@@ -143,6 +147,7 @@ def verify(id: str, **fields: Any) -> None:
 @memory.command()
 @click.argument("id")
 @click.option("--by", required=True, metavar="ID", help="The memory that takes its place.")
+@click.option("--confirm", is_flag=True, help="Go ahead although that one applies in fewer places.")
 @options.at_version
 @json_option
 def supersede(id: str, **fields: Any) -> None:

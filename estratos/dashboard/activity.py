@@ -11,7 +11,7 @@ from estratos.dashboard.pages import page
 from estratos.dashboard.places import Places, folder_label
 from memories.activity import ActivityQuery, ActivityRecord, list_activity
 
-_KINDS = [("", "Anyone"), ("person", "People"), ("agent", "Agents"), ("system", "The server")]
+_KINDS = [("", "Anyone"), ("person", "People"), ("agent", "Agents"), ("system", "The operator")]
 # Any other action reads well enough as its verb and its noun: "renamed the folder".
 _PHRASES = {
     "memory.attached": "attached a file to",

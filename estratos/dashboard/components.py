@@ -23,6 +23,7 @@ register = template.Library()
 _PLAIN_HINTS = {
     "needs_review": "This kind of change cannot be sent for review, so ask a colleague who may make it.",
     "rules_would_change": "Check them below, then confirm.",
+    "would_narrow": "To change it in one place only, make an exception to it instead.",
     "version_conflict": "Someone changed it while you were working, and nothing of yours was saved yet.",
 }
 _MARKUP = re.compile(r"^[ \t]*(?:#+ |>+|[-*+] (?:\[[ xX]\] )?|\|?[-:| ]{3,}$)|\*\*|`|\|", re.MULTILINE)
@@ -104,7 +105,7 @@ def final_day(end: datetime) -> datetime:
 @register.filter
 def excerpt(markdown: str, length: int = 200) -> str:
     """The opening of a text as one plain line."""
-    line = " ".join(_MARKUP.sub("", markdown[: 3 * length]).split())
+    line = " ".join(_MARKUP.sub("", markdown[: 3 * length].replace("<br>", " ")).split())
     return line if len(line) <= length else f"{line[: length - 1].rstrip()}…"
 
 

@@ -18,6 +18,7 @@ from estratos.dashboard.pages import action, done, page, way_back
 from estratos.dashboard.places import Places, folder_label, placed
 from estratos.instants import show_day
 from hierarchy import layers
+from hierarchy.paths import ROOT
 from memories import anchors, editing, reading, replacing, revisions, types, writing
 from memories.anchors import OneAnchor
 from memories.editing import MemoryChange
@@ -30,19 +31,21 @@ from memories.writing import NewMemory
 
 _FIELDS = (*SUBSTANCE, "source")
 _ANCHOR = ("where", "path", "layer", "restricted_to")
+_NEEDED = {"scoped": "path", "value": "restricted_to"}
 _REACH_SHOWN = 6
 
 
 def anchor_of(values: Mapping[str, Any]) -> dict[str, str | None]:
     """The anchor that the answer to "Where does this apply?" names. The other answers' inputs are ignored."""
     where = values.get("where") or _where(values)
+    if where == "firm":
+        return {"path": ROOT, "layer": None, "restricted_to": None}
     anchor = {
         "path": values.get("path") if where == "scoped" else None,
         "layer": values.get("layer") if where != "scoped" else None,
         "restricted_to": values.get("restricted_to") if where == "value" else None,
     }
-    needed = {"scoped": "path", "value": "restricted_to"}.get(where, "layer")
-    if not anchor[needed]:
+    if not anchor[needed := _NEEDED.get(where, "layer")]:
         raise Invalid("Choose where this applies.", code="invalid_anchor", field=needed)
     return anchor
 
@@ -105,7 +108,7 @@ def edit(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
 @page
 def reach(request: HttpRequest, actor: Actor) -> HttpResponse:
     values = asked(request)
-    if not values.get({"scoped": "path", "value": "restricted_to"}.get(values.get("where", ""), "layer")):
+    if values.get("where") != "firm" and not values.get(_NEEDED.get(values.get("where", ""), "layer")):
         return HttpResponse()
     return render(request, "memories/reach.html", reach_context(actor, parse(OneAnchor, anchor_of(values))))
 
@@ -116,6 +119,7 @@ def reach_context(actor: Actor, anchor: OneAnchor) -> dict[str, Any]:
         "count": reached["count"],
         "more": reached["count"] - len(reached["paths"]),
         "folders": placed(actor, [{"path": path} for path in reached["paths"]]),
+        "is_firm": anchor.path == ROOT,
         "tagged": anchor.layer is not None,
     }
 
@@ -140,7 +144,7 @@ def render_editor(actor: Actor, form: Form, template: str = "memories/editor.htm
 
 def _replace(request: HttpRequest, actor: Actor, id: str, new: NewMemory) -> HttpResponse:
     try:
-        written = replacing.replace(actor, id, new)
+        written = replacing.replace(actor, id, new, confirm="confirm" in request.POST)
     except Proposed as proposed:
         if proposed.extra["saved"]:
             messages.warning(request, "Yours is saved. Both apply until superseding the earlier memory is approved.")
@@ -151,6 +155,8 @@ def _replace(request: HttpRequest, actor: Actor, id: str, new: NewMemory) -> Htt
 
 
 def _where(values: Mapping[str, Any]) -> str:
+    if values.get("path") == ROOT:
+        return "firm"
     return "value" if values.get("restricted_to") else "layer" if values.get("layer") else "scoped"
 
 

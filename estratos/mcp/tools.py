@@ -267,7 +267,7 @@ def remember(caller: Caller, given: Arguments) -> Answer:
 def remember_tagged(caller: Caller, given: Arguments) -> Answer:
     """Save a rule for every folder of a layer, or each with one slug, across all clients. Fields as in remember."""
     told = answers.receipt(writing.remember(caller.actor, new := parse(NewMemory, given)))
-    if new.restricted_to and not anchors.reach(caller.actor, new, shown=0)["count"]:
+    if anchors.reaches_nothing(caller.actor, new):
         told["warning"] = answers.UNREACHED
     return told
 
@@ -310,7 +310,7 @@ def verify(caller: Caller, given: Arguments) -> Answer:
     return answers.receipt(lifecycle.verify(caller.actor, _take(given, _Id, "id"), parse(Verification, given)))
 
 
-@tool("changes", _Id, Supersession, required=["id", "by"], id="The old memory", by="The new memory's id")
+@tool("changes", _Id, Supersession, required=["id", "by"], id="The old memory", by="The new memory's id", confirm="")
 def supersede(caller: Caller, given: Arguments) -> Answer:
     """Retire a memory in favour of a newer one, from when that one starts."""
     return answers.receipt(lifecycle.supersede(caller.actor, _take(given, _Id, "id"), parse(Supersession, given)))

@@ -72,7 +72,7 @@ def retrieve(actor: Actor, path: str, query: BundleQuery, seen: Stamps | None = 
     bundle = whole
     if whole.estimated_tokens > query.max_tokens:
         bundle = budget.fit(whole, query.max_tokens, _worth(access, plan, query))
-    if actor.kind == "agent":
+    if actor.kind == "agent" or actor.via == "api":
         receipt_buffer.note(actor, now, query, bundle)
     return bundle
 

@@ -14,7 +14,7 @@ from estratos.core.shapes import Label, Shape, named, parse
 from estratos.database import locks
 from estratos.instants import EndInstant
 from hierarchy.access import Access, access_for
-from hierarchy.paths import PathText, Slug
+from hierarchy.paths import NameSlug, PathText
 from memories import editing, lifecycle, proposals, reading, reorganising, tags
 from memories.anchors import OneAnchor, Place, require_change
 from memories.editing import MemoryChange
@@ -73,7 +73,7 @@ class Fix(Shape):
     newly_reached: Annotated[int, Field(ge=0)] | None = None
     """For a promotion: how many folders you expect to get the text for the first time."""
     valid_until: EndInstant | None = None
-    type: Slug | None = None
+    type: NameSlug | None = None
     tag: TagName | None = None
     into: TagName | None = None
     path: PathText | None = None

@@ -40,6 +40,8 @@ _SANITISER = nh3.Cleaner(
 )
 # Python-Markdown marks its own placeholders with \x02 and \x03.
 _RESERVED = re.compile("[\x02\x03]")
+# A table's cell has no other way to break a line than <br>.
+_LINE_BREAK = r"(?:  |\\)\n|<(?i:br) ?/?>\n?"
 _EMAIL = r"(<)?(?<![\w.+@/:-])([^\W_][\w.+-]{0,63}+@(?:[\w-]{1,63}+\.){1,9}[a-zA-Z]{2,63})(?(1)>|(?![^\W_]|[@-]))"
 
 
@@ -100,7 +102,7 @@ class _Converter(threading.local):
         for name in ("html", "entity", "automail", "magic-mail"):
             markdown.inlinePatterns.deregister(name)
         markdown.inlinePatterns.register(_Email(_EMAIL, markdown), "email", 84)
-        markdown.inlinePatterns.register(SubstituteTagInlineProcessor(r"(?:  |\\)\n", "br"), "linebreak", 100)
+        markdown.inlinePatterns.register(SubstituteTagInlineProcessor(_LINE_BREAK, "br"), "linebreak", 100)
         markdown.inlinePatterns.register(_Reference(REFERENCE_RE, markdown), "reference", 170)
         markdown.treeprocessors.register(_ImagesAsLinks(markdown), "images_as_links", 15)
 

@@ -16,6 +16,7 @@ from pydantic_core import from_json, to_json
 
 from estratos.core import limits
 from estratos.core.errors import Invalid, TooLarge
+from hierarchy.paths import ROOT, normalise
 from memories import decoding
 from memories.transfer import columns, protocol, sources, tables
 from memories.transfer.protocol import INLINE_BYTES, BatchResult, Format, Kind, Options, Result, failed, skipped
@@ -28,6 +29,10 @@ _SAMPLED = 40
 _WIKI_LINK = re.compile(r"\[\[[^\s\]][^\]\n]*\]\]")
 _VAULT_FILE = re.compile(r"(?:knowledge|entities|events)/[^/]+/.*\.md")
 _VAULT_HEAD = re.compile(r"\s*---\s*?(?:[\r\n][^\r\n]*){0,40}?[\r\n]id:")
+_FIRM_WIDE = (
+    "Documents that go straight under the whole firm are in every agent's bundle, for every job. "
+    "A handbook is better in a folder of its own, where search finds it."
+)
 _ROW_IDENTITY = ("path", "layer", "restricted_to", "external_id", "title", "occurred_at")
 
 
@@ -166,8 +171,11 @@ class Import:
         return self._export() if self.options.format == "export" else self._documents()
 
     def _documents(self) -> Iterator[Step | Result]:
+        is_at_root = self.options.path and normalise(self.options.path) == ROOT
         for entry in self._source.entries():
             *above, _ = entry.name.split("/")
+            if (self.options.flat or not above) and is_at_root:
+                self.notes[_FIRM_WIDE] = None
             if not (self.options.format == "context-vault" and any(name.startswith("_") for name in above)):
                 yield _passed_over(entry) or Step("documents", entry.name, partial(self._document, entry))
 

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from estratos.core import limits
 from estratos.core.errors import EstratosError, Invalid
 from estratos.core.shapes import Label, Shape, storable
-from hierarchy.paths import PathText, Slug
+from hierarchy.paths import NameSlug, PathText
 from memories.decoding import DEFAULT_CODE_PAGE
 
 Format = Literal["documents", "obsidian", "context-vault", "table", "export"]
@@ -44,7 +44,7 @@ class Options(Shape):
     source: Label = ""
     """The source's name. With the same path and source, a file updates the memory that it made before."""
     format: Format | None = None
-    type: Slug | None = None
+    type: NameSlug | None = None
     """For what names no type of its own."""
     tags: Annotated[list[Label], Field(max_length=limits.TAGS)] = []
     flat: bool = False

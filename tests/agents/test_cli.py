@@ -16,7 +16,7 @@ from estratos.cli.client import Client, Refused
 from estratos.core.home import Home
 from hierarchy import folders
 from tests.agents.callers import Cli, Mcp
-from tests.servers import PROGRAM, environment, run
+from tests.servers import PROGRAM, environment, run, wait_for
 
 
 @pytest.fixture
@@ -183,7 +183,12 @@ def test_on_the_servers_machine_the_owner_needs_no_set_up_and_nobody_else_gets_i
     home = Home(server.home)
     owners = home.read("owner-token")
     assert server.run("remember", "Local.", "--path", "root").returncode == 0
-    assert "Local." in server.run("bundle", "root").stdout
+    assert "by operator (system), unverified\n> Local." in server.run("bundle", "root").stdout
+    assert wait_for(lambda: server.run("receipts").stdout).count("operator") == 1
+    Mcp(server.url, owners).call("remember", path="root", content="A model's.")
+    assert "by operator (agent), unverified\n> A model's." in server.run("bundle", "root").stdout
+    assert "--path" in server.run("remember", "Nowhere.").stderr
+    assert "Warning" in server.run("remember", "Rule.", "--layer", "services", "--restricted-to", "vat").stderr
     assert stat.S_IMODE((home.path / "owner-token").stat().st_mode) == 0o600
     assert owners not in server.run("connect", "cursor").stdout
     assert run("bundle", "root", env=environment(tmp_path / "other", ESTRATOS_URL=server.url)).returncode == 3

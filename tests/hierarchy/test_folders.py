@@ -228,3 +228,9 @@ def test_eight_parallel_writers_leave_the_tree_valid(transactional_db, admin):
     assert max(statuses) < 500
     assert {200, 201} <= set(statuses)
     assert_tree_is_valid()
+
+
+def test_a_client_code_given_as_a_path_suggests_that_client_to_those_who_see_it(admin, outsider):
+    admin.patch("/folders/root.acme", external_id="ZZ-901")
+    assert admin.get("/bundles/ZZ-901", 404)["suggestions"] == ["root.acme"]
+    assert outsider.get("/bundles/ZZ-901", 404)["suggestions"] == []

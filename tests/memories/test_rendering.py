@@ -76,6 +76,7 @@ def filled(unit, before=""):
         ("a_b@c.example.", '<p><a href="mailto:a_b@c.example">a_b@c.example</a>.</p>'),
         ("<a@c.example> a@b", '<p><a href="mailto:a@c.example">a@c.example</a> a@b</p>'),
         ("~~old~~ ~5 to ~6 a_b_c", "<p><del>old</del> ~5 to ~6 a_b_c</p>"),
+        ("a<br>b<BR />c `<br>` <br x>", "<p>a<br>b<br>c <code>&lt;br&gt;</code> &lt;br x&gt;</p>"),
         ("a  \nb\\\nc \\$5 &copy; R&D", "<p>a<br>b<br>c $5 © R&amp;D</p>"),
         ("See https://a.example/_b_/c.", '<p>See <a href="https://a.example/_b_/c">https://a.example/_b_/c</a>.</p>'),
         ("[a] [B]\n\n[a]: /a\n[b]:\n  </b> 'T'", '<p><a href="/a">a</a> <a href="/b" title="T">B</a></p>'),
@@ -217,3 +218,7 @@ def test_any_short_text_is_rendered_and_inert(text):
 def test_no_word_is_lost_or_moved_whatever_the_blocks(prefixes):
     text = "\n".join(f"{''.join(prefix)}word{n}" for n, prefix in enumerate(prefixes))
     assert re.findall(r"word\d+", to_html(text)) == re.findall(r"word\d+", text)
+
+
+def test_a_cell_of_a_table_can_hold_two_lines():
+    assert "<td>Maya<br>Tom</td>" in to_html("| Who |\n|---|\n| Maya<br>Tom |")

@@ -64,3 +64,18 @@ def test_an_unknown_type_is_created_as_knowledge_and_admins_edit_it(admin, write
     admin.delete("/types/site-visit")
     admin.delete("/types/fact", 409)
     admin.post("/types", 400, name="risk", importance_min=0.9, importance_max=0.1)
+
+
+def test_a_blank_type_or_layer_is_no_fault_of_a_path(admin):
+    refusals = [
+        admin.remember("Text", 400, type=" "),
+        admin.remember("Text", 400, layer=""),
+        admin.get("/memories", 400, type="%"),
+        admin.post("/types", 400, name="-"),
+    ]
+    assert {refusal["code"] for refusal in refusals} == {"invalid"}
+
+
+def test_a_rule_for_a_slug_that_no_folder_has_comes_with_a_warning(admin):
+    assert "'vats'" in admin.remember("Text", layer="services", restricted_to="vats")["warning"]
+    assert "warning" not in admin.remember("Text", layer="services", restricted_to="vat")

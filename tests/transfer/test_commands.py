@@ -26,6 +26,10 @@ def test_import_previews_reports_and_fails_if_one_file_did(estratos, admin, docs
     preview = estratos("import", docs, "--path", "root", "--dry-run", expect=1)
     assert "root.policies" in preview
     assert "would become new clients" in preview
+    assert "in every agent's bundle" in preview
+    apart = estratos("import", docs, "--path", "root.handbook", "--create-folders", "--dry-run", expect=1)
+    assert "would become" not in apart
+    assert "every agent" not in apart
     said = estratos("import", docs, "--path", "root.acme", "--type", "fact", "--tags", "a,b", expect=1)
     assert "'bad.md': importance:" in said
     assert said.endswith("2 created, 0 updated, 0 unchanged, 1 failed.\n")

@@ -1,0 +1,86 @@
+"""What a new firm meets: the sample, its first rules, its first reviews, and a forgotten password."""
+
+from django.test import Client
+
+from estratos.accounts.actors import OPERATOR
+from hierarchy.models import Folder
+from memories import editing
+from memories.demo import load_demo
+from memories.models import Memory
+from tests.browser import signed_in_client
+from tests.cast import api, person
+from tests.dashboard.conftest import code_of, remember
+from tests.hierarchy.test_access import own_token
+
+
+def test_the_sample_is_the_work_of_its_staff_and_their_agent(db):
+    load_demo(OPERATOR)
+    bundle = api("read").get("/bundles/root.pennine-joinery.vat", format="markdown")
+    assert "by margaret (person), verified by margaret (person)" in bundle
+    assert "by bookkeeping-agent (agent)" in bundle
+    assert "operator" not in bundle
+
+
+def test_removing_the_sample_keeps_what_people_wrote_and_is_for_admins(db):
+    load_demo(OPERATOR)
+    person("maya", "admin"), person("tom", "publish")
+    maya, tom = signed_in_client("maya"), signed_in_client("tom")
+    own = remember("Ours.", path="root.okafor-design.vat")["id"]
+    reworded = Memory.objects.get(title="How we write to clients").pk
+    editing.update_memory(OPERATOR, reworded, editing.MemoryChange(content="In Welsh."))
+
+    assert "Remove the sample" in maya.get("/").text
+    assert "Remove the sample" not in tom.get("/").text
+    assert tom.post("/welcome/remove-sample").status_code == 403
+    assert "written there: Okafor Design." in maya.post("/welcome/remove-sample", follow=True).text
+    assert set(Memory.objects.values_list("pk", flat=True)) == {own, reworded}
+    assert [folder.path for folder in Folder.objects.filter(level=1)] == ["root.okafor-design"]
+    assert "Remove the sample" not in maya.get("/").text
+
+
+def test_a_firm_that_never_had_the_sample_loses_nothing_to_its_removal(maya):
+    api().post("/folders", path="root.real", external_id="PJ-014")
+    remember(source="sample")
+    maya.post("/welcome/remove-sample")
+    assert Memory.objects.count() == 1
+    assert Folder.objects.filter(path="root.real").exists()
+
+
+def test_the_whole_firm_is_an_answer_of_its_own_in_the_editor(maya):
+    assert "Reaches every folder" in maya.get("/memories/reach?where=firm").text
+    page = maya.post("/memories/new", {"where": "firm", "path": "root.acme", "content": "Be brief."}).url
+    assert Memory.objects.get().folder.path == "root"
+    assert 'value="firm" checked' in maya.get(f"{page}/edit").text
+
+
+def test_a_replacement_for_one_client_is_confirmed_before_a_rule_ends_for_all(maya):
+    address = f"/memories/new?replaces={remember(path='root')['id']}"
+    narrower = {"where": "scoped", "path": "root.acme", "content": "Monthly."}
+    refused = maya.post(address, narrower)
+    assert (code_of(refused), Memory.objects.count()) == ("would_narrow", 1)
+    assert 'name="confirm"' in refused.text
+    maya.post(address, narrower | {"confirm": "on"})
+    assert api().bundled("root.globex") == []
+
+
+def test_a_proposal_names_its_token_only_to_admins_and_the_owner(maya, tom):
+    memory = remember("Pays on the 1st.")["id"]
+    agent = own_token(person("jo", "propose"), level="propose", name="Globex bot")
+    proposal = agent.patch(f"/memories/{memory}", content="Pays on the 2nd.")["proposal"]
+    editor = maya.get(f"/review/{proposal}/edit").text
+    assert "Suggested by the agent Globex bot (for jo)" in editor
+    assert "<del>1st</del>" in editor
+    assert "Globex bot (for jo)" in signed_in_client("jo").get("/review").text
+    queue = tom.get("/review").text
+    assert proposal in queue
+    assert "Globex" not in queue
+
+
+def test_the_only_admin_gets_back_in_by_a_link_from_the_command_line(firm, start_web):
+    person("maya", "admin")
+    server = start_web()
+    link = server.run("user", "link", "Maya").stdout.strip()
+    browser = Client()
+    browser.post(link[link.index("/join/") :], {"password": "another long phrase"})
+    assert browser.get("/admin/people").status_code == 200
+    assert server.run("user", "link", "nobody").returncode
