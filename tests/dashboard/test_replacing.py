@@ -45,6 +45,7 @@ def test_the_replacement_of_an_exception_keeps_its_rule_out(tom):
 def test_the_step_of_a_replacement_that_needs_review_is_kept_for_it(tom):
     person("pat", "propose", "root.acme")
     assert "The earlier memory stays." in replace(signed_in_client("pat"), remember()).text
-    assert "Yours is saved." in replace(tom, remember(path="root"), path="root.acme.vat", confirm="on").text
+    narrower = replace(tom, remember(path="root"), where="scoped", path="root.acme.vat", confirm="on")
+    assert "Yours is saved." in narrower.text
     assert sorted(Proposal.objects.values_list("action", flat=True)) == ["created", "superseded"]
     assert Memory.objects.active().count() == 3

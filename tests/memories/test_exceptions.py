@@ -107,7 +107,7 @@ def test_a_bundle_names_no_rule_that_the_caller_cannot_see(admin, rule, hidden_b
         admin.patch(f"/memories/{rule}", path="root.globex")
     elif hidden_by == "a successor":
         hidden = admin.remember("next", path="root.globex", valid_from="2090-01-01")["id"]
-        admin.post(f"/memories/{rule}/supersede", by=hidden)
+        admin.post(f"/memories/{rule}/supersede", by=hidden, confirm=True)
     caller = api("read", path)
     caller.get(f"/memories/{hidden}", 404)
     for params in ({}, {"format": "markdown"}, {"as_of": "2089-01-01"}):

@@ -70,7 +70,8 @@ def test_supersession_makes_no_cycle(writer):
 def test_supersession_makes_no_cycle_under_a_race(transactional_db, writer):
     paths = ["root.acme", "root.acme.vat", "root.acme.payroll"]
     ids = [writer.remember("x", path=path, valid_from="2090-01-01")["id"] for path in paths]
-    ring = [partial(writer.send, "POST", f"/memories/{ids[n]}/supersede", {"by": ids[n - 1]}) for n in range(3)]
+    bodies = [{"by": ids[n - 1], "confirm": True} for n in range(3)]
+    ring = [partial(writer.send, "POST", f"/memories/{ids[n]}/supersede", bodies[n]) for n in range(3)]
     assert sorted(answer.status_code for answer in at_once(ring)) == [200, 200, 409]
 
 
