@@ -72,6 +72,8 @@ def embed_batch(embedder: Embedder) -> bool:
         claimed = sql.rows(_CLAIM, {"model": embedder.id, "count": embedder.batch_size})
         if not claimed:
             return False
+        # A hosted database may end a transaction that waits this long on an embedding service.
+        sql.rows("SET LOCAL idle_in_transaction_session_timeout = 0")
         done = _embed(embedder, [f"{heading}\n{text}".strip() for _, heading, text in claimed])
         stored = sql.rows(
             _STORE,

@@ -12,7 +12,7 @@ from django.conf import settings
 
 from estratos.celery import nudge
 from estratos.core.config import EmbedderChoice
-from memories.search.embedding import Embedder, EmbedderDown, Embedding
+from memories.search.embedding import PAUSE_SECONDS, QUERY_TIMEOUT_SECONDS, Embedder, EmbedderDown, Embedding
 
 EMBED_TASK = "memories.tasks.embed"
 _RETRY_SECONDS = 60
@@ -56,13 +56,17 @@ class Provider:
         self.get()
         return "unavailable" if self.problem else "downloading" if self.loaded is None else "ready"
 
-    def start_embedding(self, embedder: Embedder, query: str) -> Future[Embedding | None]:
-        return _queries.submit(self.embed_query, embedder, query)
+    def start_embedding(self, embedder: Embedder, query: str) -> Future[Embedding]:
+        """On another thread, so that the search can see to the query's words meanwhile."""
+        return _queries.submit(embedder.embed_query, query)
 
-    def embed_query(self, embedder: Embedder, query: str) -> Embedding | None:
+    def wait_for(self, pending: Future[Embedding]) -> Embedding | None:
         """None if it fails."""
         try:
-            embedding = embedder.embed_query(query)
+            # An HTTP client's own timeout starts again with each byte that a service sends.
+            embedding = pending.result(QUERY_TIMEOUT_SECONDS)
+        except TimeoutError:
+            self.pause("The embedder did not answer in time.", PAUSE_SECONDS)
         except EmbedderDown as down:
             # The searches that follow go straight to keywords, and do not each wait for a timeout.
             self.pause(str(down), down.retry_after)

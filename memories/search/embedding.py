@@ -12,6 +12,9 @@ from pydantic_core import to_json
 
 Floats = NDArray[np.float32]
 
+QUERY_TIMEOUT_SECONDS = 3.0
+PAUSE_SECONDS = 15.0
+
 _HALFVEC_HEADER = 4
 # Looking a half-precision number up is several times faster than having NumPy convert it.
 _HALVES = np.arange(2**16, dtype=np.uint16).view(">f2").astype(np.float32)
@@ -38,7 +41,7 @@ class Embedding:
 class EmbedderDown(Exception):
     """No text can be embedded for now. Any other exception is taken to be about the texts that were given."""
 
-    def __init__(self, reason: str, retry_after: float = 15) -> None:
+    def __init__(self, reason: str, retry_after: float = PAUSE_SECONDS) -> None:
         super().__init__(reason)
         self.retry_after = retry_after
 

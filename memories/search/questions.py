@@ -51,7 +51,7 @@ class Question:
     embedding: Embedding | None = None
     # The rarity of the word that each of the embedding's tokens belongs to.
     token_rarities: Scores | None = None
-    _pending: Future[Embedding | None] | None = None
+    _pending: Future[Embedding] | None = None
 
     @classmethod
     def about(cls, text: str, scope: Scope, embedder: Embedder | None, *, will_embed: bool = False) -> Self:
@@ -79,11 +79,11 @@ class Question:
         """Add the embedding, if there is an embedder and it answers."""
         if self.embedder is None:
             return
+        pending = self._pending or provider().start_embedding(self.embedder, self.text)
         words = self.text.split()
         by_word = [max([self.rarity_of[term] for term in terms(word)], default=0.0) for word in words]
         by_token = np.repeat(by_word, self.embedder.token_counts(words))
-        embedding = self._pending.result() if self._pending else provider().embed_query(self.embedder, self.text)
-        if embedding:
+        if embedding := provider().wait_for(pending):
             self.use(embedding)
             if (tokens := embedding.tokens) is not None:
                 fits = len(by_token) == len(tokens)

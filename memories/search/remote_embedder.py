@@ -8,9 +8,8 @@ import httpx
 import numpy as np
 from django.utils.http import parse_http_date_safe
 
-from memories.search.embedding import EmbedderDown, Embedding, identify, unit
+from memories.search.embedding import QUERY_TIMEOUT_SECONDS, EmbedderDown, Embedding, identify, unit
 
-QUERY_TIMEOUT_SECONDS = 3.0
 BATCH_TIMEOUT_SECONDS = 60.0
 _BATCH_ATTEMPTS = 4
 _FIRST_WAIT_SECONDS = 0.5

@@ -105,14 +105,15 @@ def test_vectors_without_an_index_are_taken_in_order(service):
     assert [list(one.vector) for one in client_of(service).embed(["a", "b"])] == [[1, 0], [0, 1]]
 
 
-def test_search_goes_by_keywords_while_the_service_hangs(writer, remote, monkeypatch):
-    monkeypatch.setattr(remote_embedder, "QUERY_TIMEOUT_SECONDS", 0.05)
-    remote.before_answering = lambda texts: time.sleep(0.5)
+@pytest.mark.parametrize("impatient", [remote_embedder, embedders])
+def test_search_goes_by_keywords_while_the_service_hangs(writer, remote, monkeypatch, impatient):
+    monkeypatch.setattr(impatient, "QUERY_TIMEOUT_SECONDS", 0.2)
+    remote.before_answering = lambda texts: time.sleep(2)
     writer.remember("The ledger.")
     for mode in ("hybrid", "semantic"):
         answer = writer.get("/search", q="ledger", mode=mode)
         assert (len(answer["results"]), answer["semantic"]) == (1, False)
-    assert len(remote.requests) == 1
+    assert len(wait_for(lambda: remote.requests)) == 1
     assert writer.get("/status")["embedder"] == {"name": "openai:small-1536", "state": "unavailable", "problem": None}
 
 
