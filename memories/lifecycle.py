@@ -13,11 +13,10 @@ from estratos.core.shapes import Fraction, Shape, named
 from estratos.database import locks
 from estratos.instants import EndInstant
 from hierarchy.access import access_for
-from memories import exceptions, reading, store
+from memories import exceptions, reading, spans, store
 from memories.anchors import Place
 from memories.editing import editing, handover_to
 from memories.fields import Evidence, Version, assign
-from memories.hygiene import spans
 from memories.models import Memory
 from memories.records import MemoryRecord
 
@@ -96,7 +95,7 @@ def _check_reach(memory: Memory, successor: Memory) -> None:
             "The replacement does not apply everywhere that this memory does, so some folders would have neither.",
             code="would_narrow",
             field="confirm",
-            hint="To change it in one place only, write an exception with overrides. Otherwise repeat with confirm.",
+            hint="To change it in one place only, make an exception to it instead. Otherwise confirm.",
         )
 
 

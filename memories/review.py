@@ -270,7 +270,7 @@ def _records(access: Access, proposals: list[Proposal]) -> list[ProposalRecord]:
     reading.drop_hidden_links(access, [record["proposed"] for record in records])
     # A token's name may be a client's.
     tokens = Token.objects.all() if access.is_admin else Token.objects.filter(user=access.actor.user_id)
-    names = dict(tokens.filter(pk__in={proposal.token_id for proposal in proposals}).values_list("pk", "name"))
+    names = dict(tokens.filter(pk__in={proposal.token_id or 0 for proposal in proposals}).values_list("pk", "name"))
     for record, base, proposal in zip(records, bases, proposals, strict=True):
         record["token"] = names.get(proposal.token_id or 0)
         record["before"] = _PREVIEW.validate_python(states[base]) if base in states else None

@@ -23,7 +23,6 @@ register = template.Library()
 _PLAIN_HINTS = {
     "needs_review": "This kind of change cannot be sent for review, so ask a colleague who may make it.",
     "rules_would_change": "Check them below, then confirm.",
-    "would_narrow": "To change it in one place only, make an exception to it instead.",
     "version_conflict": "Someone changed it while you were working, and nothing of yours was saved yet.",
 }
 _MARKUP = re.compile(r"^[ \t]*(?:#+ |>+|[-*+] (?:\[[ xX]\] )?|\|?[-:| ]{3,}$)|\*\*|`|\|", re.MULTILINE)

@@ -1,5 +1,6 @@
 """A memory's page, its history, and the changes that are made from them."""
 
+from contextlib import suppress
 from itertools import zip_longest
 from typing import Any
 
@@ -8,8 +9,10 @@ from django.shortcuts import render
 
 from estratos.accounts.actors import Actor
 from estratos.accounts.levels import Level
+from estratos.core.errors import NotFound
 from estratos.core.shapes import parse
 from estratos.dashboard import attachments, differences, exceptions
+from estratos.dashboard.components import heading
 from estratos.dashboard.editor import last_day
 from estratos.dashboard.forms import Form, asked
 from estratos.dashboard.pages import action, done, page, way_back
@@ -76,7 +79,11 @@ def supersede(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
         with form.attempt():
             lifecycle.supersede(actor, id, form.parse(Supersession, "by", "version", "confirm"))
             return done(request, "Superseded.", f"/memories/{id}")
-    return form.render("memories/supersede.html", **memory_context(actor, id))
+    label = ""
+    if form.values.get("by"):
+        with suppress(NotFound):
+            label = heading(reading.get_memory(actor, form.values["by"]))
+    return form.render("memories/supersede.html", **memory_context(actor, id), chosen_label=label)
 
 
 @action

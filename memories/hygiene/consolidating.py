@@ -12,10 +12,10 @@ from estratos.database import stamps
 from hierarchy.access import Access
 from hierarchy.models import subtree
 from hierarchy.paths import prefixes
-from memories import editing, lifecycle, reading, tag_names, visibility, writing
+from memories import editing, lifecycle, reading, spans, tag_names, visibility, writing
 from memories.anchors import OneAnchor, Place, Placer, Reach, require_move
 from memories.editing import MemoryChange
-from memories.hygiene import spans, wording
+from memories.hygiene import wording
 from memories.hygiene.wording import Difference
 from memories.lifecycle import Supersession
 from memories.models import Mark, Memory

@@ -14,9 +14,9 @@ from estratos.accounts.levels import Level
 from estratos.core import limits
 from estratos.core.errors import Conflict
 from hierarchy.paths import ROOT, contains, prefixes
-from memories import exceptions
+from memories import exceptions, spans
 from memories.anchors import Anchor, Place
-from memories.hygiene import consolidating, spans
+from memories.hygiene import consolidating
 from memories.hygiene.findings import Finding, Found, Kind, Offer, Scope, counted
 from memories.hygiene.scanning import MANY_FOLDERS
 from memories.hygiene.wording import Difference

@@ -14,13 +14,13 @@ from hierarchy import layers
 from hierarchy.models import Folder
 from hierarchy.paths import ROOT
 from hierarchy.walks import Step, Walk
-from memories import types
+from memories import spans, types
 from memories.bundles import plans
 from memories.bundles.plans import Plan, Slot
-from memories.hygiene import candidates, spans, weights, wording
-from memories.hygiene.spans import Span
+from memories.hygiene import candidates, weights, wording
 from memories.models import HeavyBundle, Likeness, Mark, Memory, Scan
 from memories.search.similarity import NEAR_DUPLICATE, overlap
+from memories.spans import Span
 
 TASK = "memories.tasks.scan_for_audit"
 MANY_FOLDERS = 3

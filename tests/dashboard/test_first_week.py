@@ -84,3 +84,14 @@ def test_the_only_admin_gets_back_in_by_a_link_from_the_command_line(firm, start
     browser.post(link[link.index("/join/") :], {"password": "another long phrase"})
     assert browser.get("/admin/people").status_code == 200
     assert server.run("user", "link", "nobody").returncode
+
+
+def test_a_refused_supersession_still_shows_the_chosen_memory_by_its_title(maya):
+    rule, narrow = remember(path="root")["id"], remember("Monthly.", title="Acme & VAT")["id"]
+    assert 'data-label="Acme &amp; VAT"' in maya.post(f"/memories/{rule}/supersede", {"by": narrow}).text
+    assert code_of(maya.post(f"/memories/{rule}/supersede", {"by": "no\x00id"})) is not None
+
+
+def test_an_imported_description_keeps_its_lines(maya):
+    api().patch("/folders/root.acme", description="Partner: Tom\nYear end: March")
+    assert "Partner: Tom<br>Year end: March" in maya.get("/folders/root.acme").text

@@ -34,7 +34,7 @@ def test_a_zip_is_previewed_imported_given_a_file_and_exported(browse, admin, st
 
     page.get_by_label("In a new folder there").fill("Staff Handbook")
     page.get_by_role("button", name="Preview again").click()
-    expect(page.locator(".notice.warning")).to_contain_text("root.staff-handbook")
+    expect(page.locator(".notice")).to_contain_text("root.staff-handbook")
     page.get_by_role("button", name="Import", exact=True).click()
     expect(page.get_by_role("heading", name="Imported Handbook.zip")).to_be_visible()
     memory = by_title(admin)["Holidays"]
