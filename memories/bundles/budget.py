@@ -1,6 +1,8 @@
 """Fitting a bundle into a token budget, whole memories at a time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from heapq import merge
+from typing import Any
 
 from estratos.core.errors import Invalid
 from memories.bundles.bundle import Bundle, Omitted, Stratum
@@ -20,18 +22,21 @@ def fit(whole: Bundle, max_tokens: int, worth: Callable[[Entry], float]) -> Bund
 
     Between them go those of least `worth`, then the unverified, the farthest from the leaf, and the oldest.
     """
-    ranked = sorted(
-        ((place, entry) for place, stratum in enumerate(whole.strata) for entry in stratum.section.entries),
-        key=lambda at: (_standing(at[1], worth), at[0], at[1].id),
-        reverse=True,
-    )
-    room = max_tokens - whole.frame_tokens - estimate_tokens(Omitted(len(ranked)).notice())
+    rankings = [_ranking(section, worth) for _, section in whole.strata]
+    count = sum(map(len, rankings))
+
+    def ranked() -> Iterator[tuple[int, Entry]]:
+        """Merged only as far as it is read, which is little of a bundle that is far over its budget."""
+        placed = [_placed(ranking, place) for place, ranking in enumerate(rankings)]
+        return ((place, entry) for _, place, entry in merge(*placed, reverse=True))
+
+    room = max_tokens - whole.frame_tokens - estimate_tokens(Omitted(count).notice())
     if room < 0:
         raise Invalid(f"This bundle needs a budget of at least {max_tokens - room} tokens.", field="max_tokens")
     kept: set[str] = set()
     begun: set[int] = set()
     whole_room, for_names = room, int(room * _NAMES_SHARE)
-    for place, entry in ranked:
+    for place, entry in ranked():
         heading = whole.strata[place].slot.heading_tokens
         if entry.tokens + heading > whole_room:
             # It would not fit even alone, so it is no reason to leave out the rest.
@@ -42,8 +47,8 @@ def fit(whole: Bundle, max_tokens: int, worth: Callable[[Entry], float]) -> Bund
         room -= cost
         kept.add(entry.id)
         begun.add(place)
-    left_out = [entry for _, entry in ranked if entry.id not in kept]
-    omitted = Omitted(len(left_out), tuple(_nameable(left_out, room)))
+    left_out = (entry for _, entry in ranked() if entry.id not in kept)
+    omitted = Omitted(count - len(kept), tuple(_nameable(left_out, room)))
     return Bundle.of(whole.folder, keeping(whole.strata, lambda entry: entry.id in kept), omitted, whole.deleted)
 
 
@@ -55,13 +60,27 @@ def keeping(strata: list[Stratum], wanted: Callable[[Entry], bool]) -> list[Stra
     return narrowed
 
 
+def _ranking(section: Section, worth: Callable[[Entry], float]) -> list[tuple[Any, str, Entry]]:
+    """The usual ranking is kept with the section, and so lasts as long as that is cached."""
+    if worth is by_importance and section.ranked:
+        return section.ranked
+    ranking = sorted([(_standing(entry, worth), entry.id, entry) for entry in section.entries], reverse=True)
+    if worth is by_importance:
+        section.ranked[:] = ranking
+    return ranking
+
+
+def _placed(ranking: list[tuple[Any, str, Entry]], place: int) -> Iterator[tuple[Any, int, Entry]]:
+    return ((standing, place, entry) for standing, _, entry in ranking)
+
+
 def _standing(entry: Entry, worth: Callable[[Entry], float]) -> tuple[bool, bool, float, bool]:
     """An exception counts for at least as much as its rule."""
     own = (entry.pinned, not entry.is_event, worth(entry), entry.is_verified)
     return max([own, *[_standing(rule, worth) for rule in entry.displaced]]) if entry.displaced else own
 
 
-def _nameable(entries: list[Entry], room: int) -> Iterable[Entry]:
+def _nameable(entries: Iterable[Entry], room: int) -> Iterable[Entry]:
     for entry in entries:
         room -= estimate_tokens(Omitted.line(entry))
         if room < 0:

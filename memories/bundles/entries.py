@@ -1,7 +1,7 @@
 """Memories as a bundle shows them: each rendered once, in both formats, and gathered into its anchor's section."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from hashlib import sha256
 from typing import Any, NamedTuple, NotRequired
@@ -80,6 +80,8 @@ class Section:
     has_exceptions: bool
     # With no write at all, a section still changes when a memory starts, ends or ages out.
     good_until: datetime
+    # Filled in by `budget`, when first needed: each entry after its standing and id, those most worth keeping first.
+    ranked: list[tuple[Any, str, Entry]] = field(default_factory=list, compare=False)
 
     @classmethod
     def of(cls, entries: Iterable[Entry], good_until: datetime = FOREVER) -> "Section":
@@ -89,7 +91,7 @@ class Section:
 
     def size(self) -> int:
         forms = [form for entry in self.entries for form in (entry, *entry.naming)]
-        return 400 + sum(600 + 3 * len(form.json) for form in forms)
+        return 400 + sum(750 + 3 * len(form.json) for form in forms)
 
 
 class Window(NamedTuple):
