@@ -16,6 +16,8 @@ from estratos.database.stamps import STRUCTURE, StampedCache, Stamps
 from hierarchy.models import Folder
 from hierarchy.paths import ROOT, contains, prefixes
 
+_MANY_FOLDERS = 1_000
+
 
 class Opened(NamedTuple):
     id: int
@@ -47,6 +49,11 @@ class Access:
     @property
     def is_wide(self) -> bool:
         return self.firm_level is not Level.NONE
+
+    @property
+    def sees_much(self) -> bool:
+        """For choosing a query: whether to pass over the firm's rows, rather than gather those of each folder."""
+        return self.is_wide or len(self.opened) > _MANY_FOLDERS
 
     def level_at(self, path: str) -> Level:
         if self.is_admin or (not self.walls and len(self.grants) == 1 and self.is_wide):
@@ -93,7 +100,7 @@ class Access:
         outside_walls = self.is_wide and self.firm_level >= level
         if level not in self._listed:
             self._listed[level] = sql.array(self._ids_at(level) if level else (folder.id for folder in self.opened))
-        listed = Q((f"{via}pk__in", sql.members(self._listed[level], "bigint")))
+        listed = sql.among(link or "pk", self._listed[level], "bigint")
         return Q((f"{via}walled", False)) | listed if outside_walls else listed
 
     @cached_property

@@ -47,7 +47,7 @@ def owned_by(folder_ids: Iterable[int], depth: int, slug: str) -> Q:
     Given as plain keys, so that the planner starts from them and not from the whole firm's rows.
     """
     anchors = [*map(Anchor, folder_ids), *([Anchor(None, 1, slug)] if depth == 1 else [])]
-    return Q(anchor_key__in=sql.members(sql.array(anchor.key for anchor in anchors), "text"))
+    return sql.among("anchor_key", sql.array(anchor.key for anchor in anchors), "text")
 
 
 @dataclass(frozen=True, slots=True)

@@ -80,6 +80,6 @@ def find_tags(actor: Actor, query: NameQuery) -> list[str]:
     """Tags on visible memories, for completion. It counts nothing, and so stays quick in a large firm."""
     links = MemoryTag.objects.filter(tag=OuterRef("pk"))
     if not (access := access_for(actor)).is_admin:
-        links = links.filter(Exists(visibility.memories(access).filter(pk=OuterRef("content_object"))))
+        links = links.filter(Exists(visibility.memories(access, for_list=True).filter(pk=OuterRef("content_object"))))
     found = Tag.objects.filter(Exists(links), slug__contains=tag_names.key_of_part(query.q))
     return list(found.order_by("slug").values_list("name", flat=True)[: query.limit])

@@ -1,13 +1,14 @@
 """Reading memories one at a time and in lists."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from django.db.models import F, Q
 from django.utils import timezone
 
 from estratos.accounts.actors import Actor
+from estratos.core import limits
 from estratos.core.errors import NotFound
 from estratos.database import paging, sql, stamps
 from estratos.database.paging import Page, PageQuery
@@ -23,6 +24,8 @@ from memories.filters import AnchorKind, MemoryFilter
 from memories.models import Memory
 from memories.models.memory import MemoryQuerySet, Status
 from memories.records import MemoryRecord, StateRecord, memory_record
+
+IDS_AT_ONCE = 5_000
 
 _ID = re.compile(r"[0-9a-z]{1,40}")
 _ORDERS = {"newest": ["-id"], "updated": ["-updated_at", "-id"], "importance": ["-importance", "-id"]}
@@ -60,13 +63,34 @@ def list_memories(actor: Actor, query: MemoryQuery) -> Page[MemoryRecord]:
     return paging.page(found, query, _ORDERS[query.order], lambda page: records(access, page, seen))
 
 
+def all_pages(actor: Actor, query: MemoryQuery) -> Iterator[list[MemoryRecord]]:
+    """The whole list, whatever its `limit` and `cursor`. Access is judged afresh for each page.
+
+    Ids are found many pages at a time, since finding even one page of a large folder sorts all that is in it.
+    """
+    order, stride = _ORDERS[query.order], query.model_copy(update={"limit": IDS_AT_ONCE, "cursor": None})
+    while True:
+        keys = matching(access_for(actor), query, stamps.read()).only(*(name.lstrip("-") for name in order))
+        ids = paging.page(keys, stride, order, lambda rows: [row.id for row in rows])
+        for start in range(0, len(ids["results"]), limits.PAGE):
+            seen, wanted = stamps.read(), ids["results"][start : start + limits.PAGE]
+            access = access_for(actor, seen)
+            found = complete(visibility.memories(access)).in_bulk(wanted)
+            yield records(access, [found[id] for id in wanted if id in found], seen)
+        if not ids["next"]:
+            return
+        stride = stride.model_copy(update={"cursor": ids["next"]})
+
+
 def matching(access: Access, query: MemoryQuery, seen: Stamps) -> MemoryQuerySet:
     top = walks.find(access, query.path)[-1] if query.path else None
     if query.status in ("archived", "superseded"):
         query = query.model_copy(update={"include_archived": True})
     # Asking for a client's rules names that client, as a path does.
     client = walks.resolve(f"{ROOT}.{query.restricted_to}") if query.restricted_to else None
-    found = filters.narrow(visibility.memories(access), query, types.categories(seen), client[-1] if client else top)
+    found = filters.narrow(
+        visibility.memories(access, for_list=True), query, types.categories(seen), client[-1] if client else top
+    )
     if top and top.path != ROOT:
         found = found.filter(folder__in=Folder.objects.filter(subtree(top.path)).values("pk"))
     if query.status == "active":

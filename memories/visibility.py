@@ -4,7 +4,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from django.db.models import BooleanField, Exists, Func, OuterRef, Q, QuerySet, Subquery
-from django.db.models.lookups import In, IsNull
+from django.db.models.lookups import IsNull
 from django.db.models.sql.compiler import SQLCompiler
 
 from estratos.database import sql
@@ -17,8 +17,9 @@ from memories.models.memory import MemoryQuerySet
 _opened_keys: WeakKeyDictionary[Access, str] = WeakKeyDictionary()
 
 
-def memories(access: Access) -> MemoryQuerySet:
-    return Memory.objects.filter(_anchor_is_visible(access))
+def memories(access: Access, *, for_list: bool = False) -> MemoryQuerySet:
+    """`for_list` changes only the plan: see `sql.among`."""
+    return Memory.objects.filter(_anchor_is_visible(access, for_list))
 
 
 def revisions(access: Access) -> QuerySet[Revision]:
@@ -32,8 +33,8 @@ def revisions(access: Access) -> QuerySet[Revision]:
         has_memory = Q(IsNull(Subquery(memories(access).filter(pk=OuterRef("memory_id")).values("pk")), False))
     else:
         present = Subquery(Memory.objects.filter(pk=OuterRef("memory_id")).values("anchor_key"))
-        has_memory = Q(In(present, sql.members(opened_keys(access), "text")))
-    return Revision.objects.filter(_anchor_is_visible(access), has_folder, has_memory | Q(action="deleted"))
+        has_memory = sql.among(present, opened_keys(access), "text")
+    return Revision.objects.filter(_anchor_is_visible(access, True), has_folder, has_memory | Q(action="deleted"))
 
 
 def names_a_hidden_value(access: Access) -> Q:
@@ -51,10 +52,11 @@ def opened_keys(access: Access) -> str:
     return keys
 
 
-def _anchor_is_visible(access: Access) -> Q:
+def _anchor_is_visible(access: Access, for_list: bool) -> Q:
     if access.is_admin:
         return Q()
-    opened = Q(anchor_key__in=sql.members(opened_keys(access), "text"))
+    keys = opened_keys(access)
+    opened = sql.among("anchor_key", keys, "text") if for_list else Q(anchor_key__in=sql.members(keys, "text"))
     if not access.is_wide:
         return opened
     wide = Q(_OutsideWalls(access.actor.user_id))

@@ -67,9 +67,9 @@ def changes_by_day(actor: Actor, days: int = 14) -> list[Day]:
     recent = visibility.revisions(access).filter(updated_at__gte=midnights[0]).values("updated_at", "actor_kind")
     statement, params = recent.query.sql_with_params()
     with connection.cursor() as cursor:
-        # A narrow caller's changes are best found once, by their anchors, and a wide one's day by day.
+        # A few folders' changes are best found once, by their anchors, and those of many day by day.
         cursor.execute(
-            f"""WITH recent AS {"NOT" if access.is_wide else ""} MATERIALIZED ({statement})
+            f"""WITH recent AS {"NOT" if access.sees_much else ""} MATERIALIZED ({statement})
                 SELECT agents, total - agents
                 FROM unnest(%s::timestamptz[], %s::timestamptz[]) WITH ORDINALITY day (starts, ends, place), LATERAL (
                     SELECT count(*) AS total, count(*) FILTER (WHERE actor_kind = 'agent') AS agents FROM (

@@ -6,7 +6,8 @@ from typing import Any
 
 import psycopg
 from django.db import connections
-from django.db.models.expressions import RawSQL
+from django.db.models import BooleanField, Func, Q
+from django.db.models.expressions import Combinable, RawSQL
 from pydantic_core import to_json
 
 _KEPT_CURSORS = 40
@@ -79,3 +80,13 @@ def opaque(placeholder: str, of_type: str) -> str:
 def members(literal: str, of_type: str) -> RawSQL:
     """An `array` as the right side of an `__in` lookup."""
     return RawSQL(f"SELECT unnest(%s::{of_type}[])", [literal])
+
+
+def among(value: str | Combinable, literal: str, of_type: str) -> Q:
+    """That a column or an expression is in an `array`.
+
+    It is for lists: under a `LIMIT`, the planner may read all of `members` again for each row, but this it hashes.
+    A prepared statement is better off with `members`, since its plan is made without seeing the array.
+    """
+    given = RawSQL(f"%s::{of_type}[]", [literal])
+    return Q(Func(value, given, template="%(expressions)s", arg_joiner=" = ANY", output_field=BooleanField()))

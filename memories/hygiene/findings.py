@@ -111,7 +111,7 @@ class Scope:
         self.now: datetime = timezone.now()
         self.layers, self.categories = layers.current(seen), types.categories(seen)
         self.top = walks.find(access, path)[-1].path if path else ROOT
-        self.visible = visibility.memories(access)
+        self.visible = visibility.memories(access, for_list=True)
         within = reading.matching(
             access, MemoryQuery(path=None if self.top == ROOT else self.top, include_archived=True), seen
         )

@@ -84,7 +84,7 @@ def _uses(scope: Scope, wanted: list[int]) -> tuple[int, dict[int, int]]:
     up to twice the commonest tag's links: if there are that many, no tag is broad.
     """
     is_live = Q(content_object__in=scope.live.values("pk"))
-    if scope.access.is_wide:
+    if scope.access.sees_much:
         bounds = dict(MemoryTag.objects.values_list("tag_id").annotate(links=Count("*")))
         total = scope.live[: 2 * max(bounds.values(), default=0)].count()
         chosen = {*wanted, *(id for id, most in bounds.items() if 2 * most > total)}

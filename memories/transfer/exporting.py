@@ -25,6 +25,7 @@ from memories import types, visibility
 from memories.anchors import owned_by
 from memories.attachments import files
 from memories.models import Attachment, Memory, Revision
+from memories.reading import IDS_AT_ONCE
 from memories.transfer import export_format, protocol
 from memories.transfer.export_format import LINKS, portable
 
@@ -60,11 +61,13 @@ def export(actor: Actor, query: ExportQuery) -> Export:
     return Export(memories.count(), _files(actor, query))
 
 
-def pages(rows: QuerySet[M], order: str = "pk") -> Iterator[list[M]]:
-    page = list(rows.order_by(order)[:_PAGE])
-    while page:
-        yield page
-        page = list(rows.filter(**{f"{order}__gt": getattr(page[-1], order)}).order_by(order)[:_PAGE])
+def pages(rows: QuerySet[M], order: str = "pk", fetched: int = 0) -> Iterator[list[M]]:
+    """Narrow rows are best `fetched` many pages at a time, since each query may sort them all."""
+    size = fetched or _PAGE
+    found = list(rows.order_by(order)[:size])
+    while found:
+        yield from (found[start : start + _PAGE] for start in range(0, len(found), _PAGE))
+        found = list(rows.filter(**{f"{order}__gt": getattr(found[-1], order)}).order_by(order)[:size])
 
 
 @contextmanager
@@ -98,7 +101,7 @@ def _files(actor: Actor, query: ExportQuery) -> Iterator[File]:
         }
         yield _whole(protocol.MANIFEST, to_json(manifest, indent=2) + b"\n")
         yield from _lines(protocol.FOLDERS, _folders(access, folders))
-        for page in pages(memories.only("pk", "version")):
+        for page in pages(memories.only("pk", "version"), fetched=IDS_AT_ONCE):
             yield from _memories(access, memories, page)
 
 

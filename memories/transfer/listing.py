@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 from django.http import StreamingHttpResponse
@@ -12,7 +13,6 @@ from django.utils import timezone
 from pydantic_core import to_json
 
 from estratos.accounts.actors import Actor
-from estratos.core import limits
 from memories import reading
 from memories.attachments.serving import download
 from memories.reading import MemoryQuery
@@ -26,18 +26,15 @@ _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]")
 
 def csv_response(actor: Actor, query: MemoryQuery) -> StreamingHttpResponse:
     """Every page of the list, whatever its `limit` and `cursor`."""
-    query = query.model_copy(update={"limit": limits.PAGE, "cursor": None})
-    first = reading.list_memories(actor, query)
+    pages = reading.all_pages(actor, query)
+    # Any refusal comes before the answer begins.
+    first = next(pages, [])
 
     def chunks() -> Iterator[bytes]:
-        page = first
         # Without the mark, Excel reads the file in a Windows encoding.
         yield "\N{BYTE ORDER MARK}".encode() + _rows([COLUMNS])
-        while True:
-            yield _rows([[_cell(dict(record)[name]) for name in COLUMNS] for record in page["results"]])
-            if not page["next"]:
-                return
-            page = reading.list_memories(actor, query.model_copy(update={"cursor": page["next"]}))
+        for page in chain([first], pages):
+            yield _rows([[_cell(record[name]) for name in COLUMNS] for record in map(dict, page)])
 
     return download(chunks(), f"memories-{timezone.localdate()}.csv", "text/csv; charset=utf-8")
 

@@ -13,8 +13,8 @@ from estratos.accounts.actors import OPERATOR
 from estratos.accounts.bearers import authenticate
 from estratos.core.shapes import parse
 from estratos.database import stamps
-from hierarchy import connections, folders, grants, groups, layers, staff, tokens
-from memories import editing, lifecycle, reorganising, types
+from hierarchy import access, connections, folders, grants, groups, layers, staff, tokens
+from memories import editing, lifecycle, reorganising, types, work
 from memories.hygiene import audit
 from memories.transfer import jobs
 from memories.transfer.protocol import Options
@@ -207,3 +207,17 @@ def test_junk_in_any_field_is_refused_and_never_a_crash(owner, junk):
     }.items():
         for name in names.split():
             assert browser.get(address, {name: junk}).status_code < 500, (address, name)
+
+
+def test_the_chart_and_the_audit_are_the_same_when_a_writer_counts_as_seeing_much(owner, monkeypatch):
+    furnish(owner, 0)
+    remember("Hidden from gil.", path="root.globex", tags=["2019-03"])
+    gil = person("gil", "write", "root.acme")
+
+    def shown():
+        return work.changes_by_day(gil), audit.audit(gil, audit.AuditQuery())["counts"]
+
+    usual = shown()
+    monkeypatch.setattr(access, "_MANY_FOLDERS", 0)
+    assert access.access_for(gil).sees_much
+    assert shown() == usual

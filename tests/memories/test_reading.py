@@ -2,6 +2,9 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from estratos.accounts.actors import OPERATOR
+from estratos.core import limits
+from memories import reading
 from tests.cast import api
 
 
@@ -97,3 +100,16 @@ def test_rules_for_an_archived_client_show_only_to_those_who_name_it(admin):
     assert found("/memories", layer="clients", restricted_to="acme") == ["rule for acme"]
     assert found("/search", q="rule", path="root.acme") == ["rule for acme", "rule for all"]
     assert len(found("/memories", include_archived=True)) == 3
+
+
+@pytest.mark.parametrize("order", ["newest", "updated", "importance"])
+def test_a_whole_list_is_the_same_as_its_pages_however_its_ids_are_fetched(firm, monkeypatch, order):
+    admin = api("admin")
+    batch = [{"path": "root.acme", "content": f"Note {n}.", "importance": n % 3 / 4} for n in range(11)]
+    admin.post("/memories/batch", memories=batch)
+    listed = [memory["id"] for memory in admin.get("/memories", order=order)["results"]]
+    monkeypatch.setattr(reading, "IDS_AT_ONCE", 5)
+    monkeypatch.setattr(limits, "PAGE", 2)
+    pages = list(reading.all_pages(OPERATOR, reading.MemoryQuery(order=order, limit=1)))
+    assert [len(page) for page in pages] == [2, 2, 1, 2, 2, 1, 1]
+    assert [memory["id"] for page in pages for memory in page] == listed
