@@ -1,6 +1,7 @@
 """Making one memory of several: a merge, which never widens who gets a text, and a promotion, which says how far."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 from django.db.models import F, Func, TextField, Value
@@ -86,11 +87,14 @@ def newly_reached(access: Access, copies: Sequence[Memory], target: Place) -> Re
     known = visibility.memories(access).live().filter(mark__copy_group__in=group, mark__fingerprint=F("fingerprint"))
     holders = {copy.folder_path for copy in copies} | set(known.values_list("folder__path", flat=True))
     rules = {spans.of(Place.of(copy)) for copy in copies if not copy.folder_path}
-    new = [
-        path
-        for path in _covered(access, target)
-        if holders.isdisjoint(prefixes(path)) and not any(rule.covers(spans.of_path(path)) for rule in rules)
-    ]
+
+    @cache
+    def inherits(parent: str) -> bool:
+        return not holders.isdisjoint(prefixes(parent))
+
+    new = [path for path in _covered(access, target) if path not in holders and not inherits(path.rpartition(".")[0])]
+    if rules:
+        new = [path for path in new if not any(rule.covers(spans.of_path(path)) for rule in rules)]
     return {"count": len(new), "paths": new[:_PATHS_SHOWN]}
 
 
