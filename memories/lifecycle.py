@@ -36,8 +36,6 @@ class Verification(AtVersion):
 class Supersession(AtVersion):
     by: Annotated[str, StringConstraints(max_length=100)]
     """The id of the memory that takes its place."""
-    confirm: bool = False
-    """Go ahead although the successor applies in fewer places."""
 
 
 def archive(actor: Actor, id: str, at: AtVersion) -> MemoryRecord:
@@ -66,8 +64,11 @@ def verify(actor: Actor, id: str, verification: Verification) -> MemoryRecord:
     return edit.result
 
 
-def supersede(actor: Actor, id: str, supersession: Supersession) -> MemoryRecord:
-    """Retire a memory in favour of another, as soon as that one starts."""
+def supersede(actor: Actor, id: str, supersession: Supersession, *, may_narrow: bool = True) -> MemoryRecord:
+    """Retire a memory in favour of another, as soon as that one starts.
+
+    Without `may_narrow`, a successor that applies in fewer places is refused, so that a person can be asked first.
+    """
     with editing(actor, id, "superseded", supersession.version, alone=True, request=supersession) as edit:
         memory, now = edit.memory, timezone.now()
         try:
@@ -79,7 +80,7 @@ def supersede(actor: Actor, id: str, supersession: Supersession) -> MemoryRecord
             if successor.ends_at <= now:
                 detail = "The successor is archived, superseded or expired, so nothing would apply."
                 raise Conflict(detail, code="successor_not_live", field="by")
-            if not supersession.confirm:
+            if not may_narrow:
                 _check_reach(memory, successor)
             exceptions.guard_succession(edit.clearance, memory, successor.id)
             memory.superseded_by = successor.id

@@ -11,7 +11,7 @@ from memories.records import MemoryRecord
 from memories.writing import NewMemory, Written
 
 
-def replace(actor: Actor, id: str, new: NewMemory, *, confirm: bool = False) -> Written:
+def replace(actor: Actor, id: str, new: NewMemory, *, may_narrow: bool) -> Written:
     """Save `new` and supersede the old memory with it. A refusal of either step leaves nothing of the other.
 
     If a step needs review, `Proposed` has in `saved` whether the new memory is in place already.
@@ -27,7 +27,7 @@ def replace(actor: Actor, id: str, new: NewMemory, *, confirm: bool = False) -> 
             if written["id"] == old["id"]:
                 hint = "Change what it says, or edit it instead."
                 raise Conflict("This is the same as the memory that it would replace.", code="unchanged", hint=hint)
-            lifecycle.supersede(actor, old["id"], Supersession(by=written["id"], confirm=confirm))
+            lifecycle.supersede(actor, old["id"], Supersession(by=written["id"]), may_narrow=may_narrow)
             return written
         except Proposed as proposed:
             waiting = proposed

@@ -147,7 +147,6 @@ def verify(id: str, **fields: Any) -> None:
 @memory.command()
 @click.argument("id")
 @click.option("--by", required=True, metavar="ID", help="The memory that takes its place.")
-@click.option("--confirm", is_flag=True, help="Go ahead although that one applies in fewer places.")
 @options.at_version
 @json_option
 def supersede(id: str, **fields: Any) -> None:

@@ -144,7 +144,7 @@ def render_editor(actor: Actor, form: Form, template: str = "memories/editor.htm
 
 def _replace(request: HttpRequest, actor: Actor, id: str, new: NewMemory) -> HttpResponse:
     try:
-        written = replacing.replace(actor, id, new, confirm="confirm" in request.POST)
+        written = replacing.replace(actor, id, new, may_narrow="confirm" in request.POST)
     except Proposed as proposed:
         if proposed.extra["saved"]:
             messages.warning(request, "Yours is saved. Both apply until superseding the earlier memory is approved.")

@@ -77,7 +77,8 @@ def supersede(request: HttpRequest, actor: Actor, id: str) -> HttpResponse:
     form = Form(request)
     if form.sent:
         with form.attempt():
-            lifecycle.supersede(actor, id, form.parse(Supersession, "by", "version", "confirm"))
+            supersession = form.parse(Supersession, "by", "version")
+            lifecycle.supersede(actor, id, supersession, may_narrow="confirm" in request.POST)
             return done(request, "Superseded.", f"/memories/{id}")
     label = ""
     if form.values.get("by"):

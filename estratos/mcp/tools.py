@@ -310,7 +310,7 @@ def verify(caller: Caller, given: Arguments) -> Answer:
     return answers.receipt(lifecycle.verify(caller.actor, _take(given, _Id, "id"), parse(Verification, given)))
 
 
-@tool("changes", _Id, Supersession, required=["id", "by"], id="The old memory", by="The new memory's id", confirm="")
+@tool("changes", _Id, Supersession, required=["id", "by"], id="The old memory", by="The new memory's id")
 def supersede(caller: Caller, given: Arguments) -> Answer:
     """Retire a memory in favour of a newer one, from when that one starts."""
     return answers.receipt(lifecycle.supersede(caller.actor, _take(given, _Id, "id"), parse(Supersession, given)))

@@ -1,5 +1,6 @@
 """What a new firm meets: the sample, its first rules, its first reviews, and a forgotten password."""
 
+import pytest
 from django.test import Client
 
 from estratos.accounts.actors import OPERATOR
@@ -61,6 +62,15 @@ def test_a_replacement_for_one_client_is_confirmed_before_a_rule_ends_for_all(ma
     assert 'name="confirm"' in refused.text
     maya.post(address, narrower | {"confirm": "on"})
     assert api().bundled("root.globex") == []
+
+
+@pytest.mark.parametrize("wider", [{"path": "root"}, {"layer": "services"}, {"path": "root.globex"}])
+def test_a_chosen_successor_that_reaches_fewer_folders_is_confirmed_first(maya, wider):
+    rule, narrow = api().remember("rule", **wider)["id"], remember("Monthly.")["id"]
+    assert code_of(maya.post(f"/memories/{rule}/supersede", {"by": narrow})) == "would_narrow"
+    assert api().bundled("root.globex.vat") == ["rule"]
+    maya.post(f"/memories/{rule}/supersede", {"by": narrow, "confirm": "on"})
+    assert api().bundled("root.globex.vat") == []
 
 
 def test_a_proposal_names_its_token_only_to_admins_and_the_owner(maya, tom):

@@ -58,7 +58,7 @@ def test_after_an_erasure_no_trace_of_the_client_is_stored(admin, django_capture
     admin.patch(f"/memories/{promoted}", layer="services")
     admin.patch(f"/memories/{promoted}", content="A lesson", tags=[])
     outside = admin.remember("replaced")["id"]
-    admin.post(f"/memories/{outside}/supersede", by=fact, confirm=True)
+    admin.post(f"/memories/{outside}/supersede", by=fact)
     admin.post("/folders", path="root.quagga.gone")
     admin.delete("/folders/root.quagga.gone")
     admin.remember("moves with its folder", path="root.quagga.audit.q1", create_folders=True)

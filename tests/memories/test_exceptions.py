@@ -83,7 +83,7 @@ def test_an_exception_passes_to_its_rules_successor_and_holds_until_the_handover
 def test_superseding_cannot_turn_a_writers_exception_into_one_to_a_firm_wide_rule(writer, rule):
     own = writer.remember("own rule")["id"]
     writer.remember("exception", path="root.acme.vat", overrides=own)
-    assert writer.post(f"/memories/{own}/supersede", 202, by=rule, confirm=True)["status"] == "pending"
+    assert writer.post(f"/memories/{own}/supersede", 202, by=rule)["status"] == "pending"
     assert writer.bundled("root.acme.vat") == ["rule", "exception"]
 
 
@@ -107,7 +107,7 @@ def test_a_bundle_names_no_rule_that_the_caller_cannot_see(admin, rule, hidden_b
         admin.patch(f"/memories/{rule}", path="root.globex")
     elif hidden_by == "a successor":
         hidden = admin.remember("next", path="root.globex", valid_from="2090-01-01")["id"]
-        admin.post(f"/memories/{rule}/supersede", by=hidden, confirm=True)
+        admin.post(f"/memories/{rule}/supersede", by=hidden)
     caller = api("read", path)
     caller.get(f"/memories/{hidden}", 404)
     for params in ({}, {"format": "markdown"}, {"as_of": "2089-01-01"}):

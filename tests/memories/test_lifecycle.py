@@ -70,8 +70,7 @@ def test_supersession_makes_no_cycle(writer):
 def test_supersession_makes_no_cycle_under_a_race(transactional_db, writer):
     paths = ["root.acme", "root.acme.vat", "root.acme.payroll"]
     ids = [writer.remember("x", path=path, valid_from="2090-01-01")["id"] for path in paths]
-    bodies = [{"by": ids[n - 1], "confirm": True} for n in range(3)]
-    ring = [partial(writer.send, "POST", f"/memories/{ids[n]}/supersede", bodies[n]) for n in range(3)]
+    ring = [partial(writer.send, "POST", f"/memories/{ids[n]}/supersede", {"by": ids[n - 1]}) for n in range(3)]
     assert sorted(answer.status_code for answer in at_once(ring)) == [200, 200, 409]
 
 
@@ -155,9 +154,8 @@ def test_verification_shows_who_vouched_and_ends_when_the_content_changes(writer
 @pytest.mark.parametrize(
     "wider", [{"path": "root"}, {"layer": "services", "restricted_to": "vat"}, {"path": "root.globex"}]
 )
-def test_a_successor_that_reaches_fewer_folders_must_be_confirmed(admin, wider):
+def test_a_successor_that_reaches_fewer_folders_ends_the_old_memory_everywhere(admin, wider):
     rule, narrow = admin.remember("rule", **wider)["id"], admin.remember("Acme's own")["id"]
-    assert admin.post(f"/memories/{rule}/supersede", 409, by=narrow)["code"] == "would_narrow"
     assert admin.bundled("root.globex.vat") == ["rule"]
-    admin.post(f"/memories/{rule}/supersede", by=narrow, confirm=True)
+    admin.post(f"/memories/{rule}/supersede", by=narrow)
     assert admin.bundled("root.globex.vat") == []

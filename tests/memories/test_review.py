@@ -194,7 +194,7 @@ def test_only_an_admin_redirects_a_proposal_out_through_a_wall(admin, junior):
 
 def test_a_proposal_names_nothing_that_its_reader_may_not_see(admin, publisher, junior, outsider):
     old, hidden = admin.remember("old")["id"], admin.remember("new", path="root.globex")["id"]
-    admin.post(f"/memories/{old}/supersede", by=hidden, confirm=True)
+    admin.post(f"/memories/{old}/supersede", by=hidden)
     assert hidden not in str(junior.get(route_of(junior.patch(f"/memories/{old}", 202, title="t"))))
 
     moved = route_of(junior.remember("x", 202, path="root.acme.payroll"))

@@ -146,7 +146,7 @@ def test_an_export_holds_nothing_that_the_caller_may_not_see(admin, reader):
     admin.remember("MARKER rule", layer="clients", restricted_to="globex")
     promoted = admin.remember("MARKER draft", path="root.globex")
     admin.patch(f"/memories/{promoted['id']}", path="root", content="Cleaned up")
-    admin.post(f"/memories/{admin.remember('Own')['id']}/supersede", by=secret["id"], confirm=True)
+    admin.post(f"/memories/{admin.remember('Own')['id']}/supersede", by=secret["id"])
     rule = admin.remember("MARKER in time", path="root")
     admin.remember("Exception", overrides=rule["id"])
     admin.post(f"/memories/{rule['id']}/supersede", by=admin.remember("Successor", path="root")["id"])
