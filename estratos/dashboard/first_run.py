@@ -54,6 +54,6 @@ def welcome(request: HttpRequest, actor: Actor) -> HttpResponse:
 @action
 def remove_sample(request: HttpRequest, actor: Actor) -> HttpResponse:
     if kept := remove_demo(actor):
-        how = "To remove one, choose Export and erase in its Folder menu."
-        messages.warning(request, f"Kept, because someone has written there: {', '.join(kept)}. {how}")
+        how = "To remove one, archive the memory, or choose Export and erase in the client’s Folder menu."
+        messages.warning(request, f"Kept, because someone has worked on them: {', '.join(kept)}. {how}")
     return done(request, "The sample firm is gone.", "/welcome")

@@ -6,7 +6,7 @@ from django.test import Client
 from estratos.accounts.actors import OPERATOR
 from hierarchy.models import Folder
 from memories import editing
-from memories.demo import load_demo
+from memories.demo import has_demo, load_demo, remove_demo
 from memories.models import Memory
 from tests.browser import signed_in_client
 from tests.cast import api, person
@@ -33,10 +33,32 @@ def test_removing_the_sample_keeps_what_people_wrote_and_is_for_admins(db):
     assert "Remove the sample" in maya.get("/").text
     assert "Remove the sample" not in tom.get("/").text
     assert tom.post("/welcome/remove-sample").status_code == 403
-    assert "written there: Okafor Design." in maya.post("/welcome/remove-sample", follow=True).text
+    assert "on them: Okafor Design, “How we write to clients”." in maya.post("/welcome/remove-sample", follow=True).text
     assert set(Memory.objects.values_list("pk", flat=True)) == {own, reworded}
     assert [folder.path for folder in Folder.objects.filter(level=1)] == ["root.okafor-design"]
     assert "Remove the sample" not in maya.get("/").text
+
+
+def test_removing_the_sample_keeps_peoples_folders_proposals_and_evidence(db):
+    load_demo(OPERATOR)
+    admin, agent = api(), api("propose")
+    ids = dict(Memory.objects.values_list("title", "pk"))
+    admin.post("/folders", path="root.pennine-joinery.audit")
+    admin.patch("/folders/root.camden-roasters.vat", description="Quarterly.")
+    agent.remember("Waiting.", path="root.okafor-design.vat")
+    agent.patch(f"/memories/{ids['VAT timetable']}", content="Also waiting.")
+    admin.post(f"/memories/{ids['Payroll cut-off']}/verify", evidence="Our manual.")
+    admin.patch(f"/memories/{ids['Where working papers go']}", metadata={"drive": "S"})
+    admin.post(f"/memories/{ids['How we write to clients']}/archive")
+    admin.patch("/folders/root.harbour-view-dental", external_id="")
+    admin.post("/folders", path="root.real", external_id="HV-031")
+
+    remove_demo(OPERATOR)
+    assert Folder.objects.filter(level=1).count() == 5
+    assert len(admin.get("/proposals")["results"]) == 2
+    kept = {"VAT timetable", "Payroll cut-off", "Where working papers go"}
+    assert set(Memory.objects.values_list("title", flat=True)) == kept
+    assert not has_demo(OPERATOR)
 
 
 def test_a_firm_that_never_had_the_sample_loses_nothing_to_its_removal(maya):
