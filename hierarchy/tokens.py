@@ -1,5 +1,6 @@
 """Issuing, listing and revoking tokens."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from django.db.models import QuerySet
@@ -81,7 +82,7 @@ def create_service_token(actor: Actor, new: NewToken) -> IssuedToken:
 
 def list_tokens(actor: Actor, query: TokenQuery, *, connections_only: bool = False) -> Page[TokenRecord]:
     access = access_for(actor)
-    tokens = _managed_by(access, revoked=query.revoked)
+    tokens = _managed_by(access).filter(revoked_at__isnull=not query.revoked)
     if connections_only:
         tokens = tokens.filter(connection__isnull=False)
     return paging.page(tokens, query, ["-id"], lambda found: [_record(access, token) for token in found])
@@ -89,11 +90,16 @@ def list_tokens(actor: Actor, query: TokenQuery, *, connections_only: bool = Fal
 
 def revoke_token(actor: Actor, id: int) -> None:
     with locks.restructuring():
-        if (token := _managed_by(access_for(actor)).filter(pk=id).first()) is None:
+        if (token := _managed_by(access_for(actor)).filter(pk=id, revoked_at=None).first()) is None:
             raise NotFound("There is no such token.")
         token.revoked_at = timezone.now()
         token.save(update_fields=["revoked_at"])
         log(actor, "token.revoked", token.name, token.folder, user=token.user.username)
+
+
+def token_names(access: Access, ids: Iterable[int | None]) -> dict[int | None, str]:
+    """Only of those that the caller manages, since a token's name may be a client's."""
+    return dict(_managed_by(access).filter(pk__in={id for id in ids if id}).values_list("pk", "name"))
 
 
 def _service_account(name: str, folder: Folder) -> User:
@@ -108,9 +114,9 @@ def _service_account(name: str, folder: Folder) -> User:
     return User.objects.create_user(username, is_service=True)
 
 
-def _managed_by(access: Access, *, revoked: bool = False) -> QuerySet[Token]:
+def _managed_by(access: Access) -> QuerySet[Token]:
     """Admins manage every token, a person their own, and any other token only itself."""
-    tokens = Token.objects.filter(revoked_at__isnull=not revoked).select_related("user", "folder")
+    tokens = Token.objects.select_related("user", "folder")
     if access.is_admin:
         return tokens
     actor = access.actor

@@ -15,6 +15,7 @@ from hierarchy import layers, walks
 from hierarchy.access import Access, access_for
 from hierarchy.models import Activity, Folder, subtree
 from hierarchy.paths import ROOT, PathText
+from hierarchy.tokens import token_names
 from memories import visibility
 from memories.anchors import Anchor
 from memories.models import Revision
@@ -40,6 +41,8 @@ class ActivityRecord(TypedDict):
     subject: str
     actor: str
     actor_kind: ActorKind
+    # For admins and the token's owner.
+    token_name: str | None
     via: str
     path: str | None
     memory: str | None
@@ -83,6 +86,7 @@ def _structure_changes(access: Access) -> QuerySet[Activity]:
 def _records(access: Access, rows: list[Any]) -> list[ActivityRecord]:
     paths = dict(access.folders().filter(pk__in={row.folder_id for row in rows}).values_list("pk", "path"))
     layer_slugs = {layer.depth: layer.slug for layer in layers.current()}
+    names = token_names(access, (row.token_id for row in rows))
     records: list[ActivityRecord] = []
     for row in rows:
         path = paths.get(row.folder_id)
@@ -102,6 +106,7 @@ def _records(access: Access, rows: list[Any]) -> list[ActivityRecord]:
                 "subject": subject,
                 "actor": row.actor,
                 "actor_kind": row.actor_kind,
+                "token_name": names.get(row.token_id),
                 "via": row.via,
                 "path": path,
                 "memory": getattr(row, "memory_id", None),

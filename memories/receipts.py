@@ -20,6 +20,7 @@ from hierarchy import walks
 from hierarchy.access import Access, access_for
 from hierarchy.models import Folder, subtree
 from hierarchy.paths import ROOT, PathText
+from hierarchy.tokens import token_names
 from hierarchy.walks import Step
 from memories.bundles import budget, past, receipt_buffer, resolver
 from memories.bundles.bundle import Bundle, Omitted
@@ -50,6 +51,7 @@ class ReceiptRecord(TypedDict):
     at: datetime
     actor: str
     token: int | None
+    token_name: str | None
     via: str
     path: str
     parameters: dict[str, Any]
@@ -80,7 +82,7 @@ def list_receipts(actor: Actor, query: ReceiptQuery) -> Page[ReceiptRecord]:
     found = _visible(access).filter(**{lookup: value for lookup, value in wanted.items() if value is not None})
     if query.path and (top := walks.find(access, query.path)[-1].path) != ROOT:
         found = found.filter(folder_id__in=Folder.objects.filter(subtree(top)).values("pk"))
-    return paging.page(found, query, ["-at", "-id"], lambda page: [_record(receipt) for receipt in page])
+    return paging.page(found, query, ["-at", "-id"], lambda page: _records(access, page))
 
 
 def replay(actor: Actor, id: int) -> Replay:
@@ -91,15 +93,15 @@ def replay(actor: Actor, id: int) -> Replay:
         access.require(Level.READ, "Retrieving a bundle", folder.path)
     query = parse(BundleQuery, from_json(receipt.parameters))
     step, when = Step(receipt.folder_id, receipt.path, "", 0, False), query.as_of or receipt.at
-    bundle = _bundle_at(access, step, query, receipt, when)
+    record, bundle = _records(access, [receipt])[0], _bundle_at(access, step, query, receipt, when)
     if bundle.digest != receipt.digest and not query.as_of:
         changes = past.revisions_on(access, past.plan_at(access, step, when))
         near = changes.filter(updated_at__range=(when - _NEAR, when + _NEAR)).values_list("updated_at", flat=True)
         for changed in sorted(set(near), key=lambda at: abs(at - when))[:_NEAR_TRIED]:
             other = _bundle_at(access, step, query, receipt, changed if changed > when else changed - _TICK)
             if other.digest == receipt.digest:
-                return Replay(_record(receipt), other, query.format)
-    return Replay(_record(receipt), bundle, query.format)
+                return Replay(record, other, query.format)
+    return Replay(record, bundle, query.format)
 
 
 def forget_old() -> None:
@@ -130,12 +132,18 @@ def _visible(access: Access) -> QuerySet[Receipt]:
     return own.filter(token_id=access.actor.token_id) if access.actor.token_id else own
 
 
-def _record(receipt: Receipt) -> ReceiptRecord:
+def _records(access: Access, receipts: list[Receipt]) -> list[ReceiptRecord]:
+    names = token_names(access, (receipt.token_id for receipt in receipts))
+    return [_record(receipt, names.get(receipt.token_id)) for receipt in receipts]
+
+
+def _record(receipt: Receipt, token_name: str | None) -> ReceiptRecord:
     return {
         "id": receipt.pk,
         "at": receipt.at,
         "actor": receipt.actor,
         "token": receipt.token_id,
+        "token_name": token_name,
         "via": receipt.via,
         "path": receipt.path,
         "parameters": from_json(receipt.parameters),

@@ -13,7 +13,6 @@ from typing_extensions import TypedDict
 
 from estratos.accounts.actors import Actor, ActorKind
 from estratos.accounts.levels import Level
-from estratos.accounts.models import Token
 from estratos.core import limits
 from estratos.core.errors import Conflict, EstratosError, Forbidden, NotFound
 from estratos.core.shapes import Label, Note, Shape, parse
@@ -24,6 +23,7 @@ from hierarchy.access import Access, access_for
 from hierarchy.activity import log
 from hierarchy.models import Folder, subtree
 from hierarchy.paths import PathText
+from hierarchy.tokens import token_names
 from memories import editing, lifecycle, reading, revisions, types, visibility, writing
 from memories.anchors import Anchor, AnchorFields, Place, require_move
 from memories.editing import MemoryChange
@@ -268,11 +268,9 @@ def _records(access: Access, proposals: list[Proposal]) -> list[ProposalRecord]:
     bases = [(record["proposed"]["id"], record["proposed"]["version"]) for record in records]
     states = revisions.states(access, {base for base in bases if base[1]})
     reading.drop_hidden_links(access, [record["proposed"] for record in records])
-    # A token's name may be a client's.
-    tokens = Token.objects.all() if access.is_admin else Token.objects.filter(user=access.actor.user_id)
-    names = dict(tokens.filter(pk__in={proposal.token_id or 0 for proposal in proposals}).values_list("pk", "name"))
+    names = token_names(access, (proposal.token_id for proposal in proposals))
     for record, base, proposal in zip(records, bases, proposals, strict=True):
-        record["token"] = names.get(proposal.token_id or 0)
+        record["token"] = names.get(proposal.token_id)
         record["before"] = _PREVIEW.validate_python(states[base]) if base in states else None
     _note_rivals(access, list(zip(proposals, records, strict=True)))
     return records

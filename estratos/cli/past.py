@@ -69,7 +69,7 @@ def _receipt_lines(page: Any) -> str:
     if page["next"]:
         click.echo(f"For older ones, add --cursor {shlex.quote(_cursor(page['next']))}", err=True)
     return "\n".join(
-        styled(row(one["id"], local(one["at"]), one["actor"], one["via"], one["path"], one["digest"]))
+        styled(row(one["id"], local(one["at"]), _caller(one), one["via"], one["path"], one["digest"]))
         for one in page["results"]
     )
 
@@ -107,6 +107,11 @@ def _token_id(client: Client, token: str) -> str:
     if len(ids) > 1:
         raise click.UsageError(f"Several tokens have that name. Give one's id: {', '.join(ids)}.")
     return ids[0]
+
+
+def _caller(receipt: Any) -> str:
+    token, owner = receipt["token_name"], receipt["actor"]
+    return str(owner) if token in (None, owner) else f"{token} (for {owner})"
 
 
 def _steps(plan: Any) -> str:

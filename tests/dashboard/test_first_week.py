@@ -108,6 +108,22 @@ def test_a_proposal_names_its_token_only_to_admins_and_the_owner(maya, tom):
     assert "Globex" not in queue
 
 
+def test_activity_and_receipts_name_a_token_only_to_those_who_manage_it(maya, tom):
+    jo = person("jo", "write")
+    agent, sibling = own_token(jo, name="Globex bot"), own_token(jo, name="Acme bot", path="root.acme")
+    agent.remember("Pays late.")
+    agent.bundled("root.acme")
+    own_token(jo, name="Globex drafter", level="propose").remember("Pays early.")
+    for route in ("/activity", "/receipts"):
+        assert "Globex bot (for jo)" in maya.get(route).text
+        assert "Globex bot (for jo)" in signed_in_client("jo").get(route).text
+        assert "Globex bot" not in tom.get(route).text
+    assert agent.get("/receipts")["results"][0]["token_name"] == "Globex bot"
+    for route in ("/activity", "/proposals"):
+        assert "Pays" in (listed := str(sibling.get(route)))
+        assert "Globex" not in listed
+
+
 def test_the_only_admin_gets_back_in_by_a_link_from_the_command_line(firm, start_web):
     person("maya", "admin")
     server = start_web()
