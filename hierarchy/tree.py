@@ -5,6 +5,7 @@ its folders inside that lock. An instance from before the lock has stale edges, 
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import count, groupby
 
 from django.utils import timezone
@@ -86,22 +87,22 @@ def renumber() -> None:
     for id, parent_id, left, right in sql.rows("SELECT id, parent_id, lft, rght FROM hierarchy_folder ORDER BY id"):
         children[parent_id].append(id)
         stored[id] = (left, right)
-    edges, changed = count(1), []
-
-    def visit(id: int) -> None:
-        left = next(edges)
-        for child in children.get(id, ()):
-            visit(child)
-        if stored[id] != (left, right := next(edges)):
-            changed.append((id, left, right))
-
-    visit(children[None][0])
+    edges = _edges(children[None][0], children, count(1))
+    changed = [(id, left, right) for id, left, right in edges if stored[id] != (left, right)]
     if changed:
         sql.rows(
             """UPDATE hierarchy_folder f SET lft = new.lft, rght = new.rght
                FROM unnest(%s::bigint[], %s::int[], %s::int[]) new (id, lft, rght) WHERE f.id = new.id""",
             [sql.array(column) for column in zip(*changed, strict=True)],
         )
+
+
+def _edges(id: int, children: dict[int | None, list[int]], numbers: Iterator[int]) -> Iterator[tuple[int, int, int]]:
+    """Not a closure: one that calls itself is a cycle, and would keep the whole tree until a full collection."""
+    left = next(numbers)
+    for child in children.get(id, ()):
+        yield from _edges(child, children, numbers)
+    yield id, left, next(numbers)
 
 
 def _depth(path: str) -> int:

@@ -61,6 +61,13 @@ class ApiView(APIView):
     def read_stamps(self) -> Stamps:
         return stamps.read()
 
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        try:
+            return super().dispatch(request, *args, **kwargs)
+        finally:
+            # A view and its request refer to each other, which would keep hundreds of bodies until a collection.
+            self.__dict__.clear()
+
 
 @dataclass(frozen=True)
 class Route:

@@ -24,7 +24,7 @@ _WORKER_NICENESS = 10
 def web(listener: socket.socket, number: int) -> None:
     traffic.count_as_process(number)
     # A batch makes objects by the hundred thousand, and each full collection would walk all of the caches.
-    gc.set_threshold(20_000, 20, 100)
+    gc.set_threshold(20_000, 20, 20)
     _give_back_large_blocks()
     options = uvicorn.Config(
         "estratos.asgi:application",

@@ -1,8 +1,12 @@
+import gc
 import json
 import re
+from collections import defaultdict
 from dataclasses import replace
 
 import pytest
+from django.http import HttpResponse
+from django.urls import resolve
 
 from estratos.api.openapi import document
 from memories.models import Memory
@@ -115,3 +119,17 @@ def test_health_and_the_api_page_need_no_token_and_nothing_from_outside(client, 
     assert len(links) > 2
     assert all(link.startswith("/") and client.get(link).status_code == 200 for link in links)
     assert "/api/v1/bundles/{path}" in client.get("/api/v1/openapi.json").json()["paths"]
+
+
+def test_an_answer_and_the_tree_are_freed_without_a_collection(admin, rf):
+    batch = {"memories": [{"path": f"root.{slug}.vat", "content": "New."} for slug in "ab"], "create_folders": True}
+    request = rf.post("/api/v1/memories/batch", batch, "application/json", HTTP_AUTHORIZATION=f"Bearer {admin.token}")
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        assert resolve(request.path).func(request).status_code < 300
+        gc.collect()
+        assert not [left for left in gc.garbage if type(left) in (HttpResponse, defaultdict)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
