@@ -97,8 +97,9 @@ def similar(actor: Actor, query: SimilarQuery) -> SimilarMemories:
 
     cosines: dict[str, float] = {}
     if question.embedding:
-        measured = np.nan_to_num(signals.cosines(question, question.embedding, found)).tolist()
-        cosines = {candidate.memory_id: cosine for candidate, cosine in zip(found, measured, strict=True)}
+        own = [candidate for candidate in found if candidate.part == CONTENT]
+        measured = np.nan_to_num(signals.cosines(question, question.embedding, own)).tolist()
+        cosines = {candidate.memory_id: cosine for candidate, cosine in zip(own, measured, strict=True)}
     alike = {id for id, cosine in cosines.items() if cosine >= query.min_similarity}
     alike |= _sharing(set(question.sequence), found, query.min_similarity)
     words, similarities = _words(title, content), {}

@@ -1,3 +1,5 @@
+from memories.models import Memory
+from memories.search import index
 from tests.search.conftest import embed_all, write_all
 
 RULE = "The VAT return is due on the 7th of each month, and Dana signs it."
@@ -53,3 +55,13 @@ def test_a_hidden_subject_looks_missing(writer, outsider):
     hidden = outsider.post("/similar", 404, id=writer.remember(RULE)["id"])
     assert hidden == outsider.post("/similar", 404, id="0" * 16)
     assert writer.post("/similar", 400)["field"] == "content"
+
+
+def test_an_attached_file_has_no_part_in_how_alike_two_memories_are(writer, model):
+    wages = "Employees get their wages on the final Friday of the month."
+    alike = writer.remember("Staff are paid on the last Friday of each month.")
+    unlike = writer.remember("The boiler was serviced.")
+    index.update_part(Memory.objects.get(pk=alike["id"]), "file", "menu.txt", "Soup, then fish on Friday.")
+    index.update_part(Memory.objects.get(pk=unlike["id"]), "file", "wages.txt", wages)
+    embed_all()
+    assert [found["id"] for found in writer.post("/similar", content=wages)["results"]] == [alike["id"]]
