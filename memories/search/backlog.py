@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from django.db import connection, transaction
 
 from estratos.celery import nudge
-from estratos.database import sql
+from estratos.database import locks, sql, stamps
 from memories.models import EmbedderFault, Passage
 from memories.models.search import NOT_EMBEDDED
 from memories.search import vector_index
@@ -63,7 +63,12 @@ def work() -> None:
 
 
 def retry_failures() -> None:
-    Passage.objects.filter(vector=None).exclude(model=NOT_EMBEDDED).update(model=NOT_EMBEDDED)
+    failed = Passage.objects.filter(vector=None).exclude(model=NOT_EMBEDDED)
+    if anchors := list(failed.values_list("anchor_key", flat=True).distinct()):
+        with locks.writing():
+            # Once embedded, a passage has the id and model that it had when it failed, so no shelf would notice.
+            stamps.renew(anchors)
+            failed.filter(anchor_key__in=anchors).update(model=NOT_EMBEDDED)
 
 
 def embed_batch(embedder: Embedder) -> bool:

@@ -16,11 +16,11 @@ _ARRAY_ITEM = np.dtype([("size", ">i4"), ("term", ">i8")])
 class Uses(NamedTuple):
     """How some passages use a query's terms. Passages and terms are given by their places in their lists."""
 
-    # A row for each passage, and a column for each term.
-    counts: Integers
     lengths: Integers
-    # Each passage, term and next term that stand side by side.
-    neighbours: set[tuple[int, int, int]]
+    # Three columns: each passage, each term that it has, and how often. A full table would be mostly zeros.
+    counts: tuple[Integers, Integers, Integers]
+    # Three columns: a passage, a term and the next term, for each time that two stand side by side.
+    neighbours: tuple[Integers, Integers, Integers]
 
 
 class Concordance:
@@ -39,8 +39,7 @@ class Concordance:
         hits = np.concatenate([self._order[:0], *[self._order[s:e] for s, e in zip(starts, ends, strict=True)]])
         hits.sort()
         owners, places = self._ends.searchsorted(hits, "right"), terms.searchsorted(self._stream[hits])
-        shape = len(self.lengths), len(terms)
-        counts = np.bincount(owners * shape[1] + places, minlength=shape[0] * shape[1]).reshape(shape)
+        cells, counts = np.unique(owners * len(terms) + places, return_counts=True)
         pairs = ((hits[:-1] + 1 == hits[1:]) & (owners[:-1] == owners[1:])).nonzero()[0]
-        neighbours = zip(owners[pairs].tolist(), places[pairs].tolist(), places[pairs + 1].tolist(), strict=True)
-        return Uses(counts, self.lengths, set(neighbours))
+        neighbours = owners[pairs], places[pairs], places[pairs + 1]
+        return Uses(self.lengths, (cells // len(terms), cells % len(terms), counts), neighbours)

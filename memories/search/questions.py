@@ -4,7 +4,6 @@ import re
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -60,7 +59,7 @@ class Question:
         shelf, sequence = shelves.of(scope, embedder), terms(text)
         distinct = np.array(sorted(set(sequence)), dtype=np.int64)
         uses = shelf.concordance.uses(distinct) if shelf else None
-        counted = Statistics.of(uses) if uses else statistics.count(scope, distinct.tolist())
+        counted = Statistics.of(uses, len(distinct)) if uses else statistics.count(scope, distinct.tolist())
         question = cls(text, sequence, distinct, counted.rarities(), counted, embedder, shelf, _pending=pending)
         question.shelved_words = question.score(uses) if uses else None
         return question
@@ -68,12 +67,18 @@ class Question:
     def score(self, uses: Uses) -> WordScores:
         weights = self.rarities / self.rarities.sum()
         damping = K1 * (1 - B) + K1 * B / self.statistics.mean_length * uses.lengths
-        keywords = (uses.counts / (uses.counts + damping[:, None])) @ weights
-        asked, phrases = set(pairwise(self.terms.searchsorted(self.sequence).tolist())), np.zeros(len(keywords))
-        for owner, first, second in uses.neighbours:
-            if (first, second) in asked:
-                phrases[owner] += (weights[first] + weights[second]) / 2
-        return WordScores(keywords, phrases, np.asarray(uses.counts.all(axis=1)))
+        passages, width = len(uses.lengths), len(self.terms)
+        keywords, phrases = np.zeros(passages), np.zeros(passages)
+        owners, places, counts = uses.counts
+        np.add.at(keywords, owners, counts / (counts + damping[owners]) * weights[places])
+        has_all_terms = np.bincount(owners, minlength=passages) == width
+
+        # A pair of terms, and then a pair in a passage, is written as one number. Each counts once in a passage.
+        owners, firsts, seconds = uses.neighbours
+        order, pairs = self.terms.searchsorted(self.sequence), firsts * width + seconds
+        shared = np.unique((owners * width**2 + pairs)[np.isin(pairs, order[:-1] * width + order[1:])])
+        np.add.at(phrases, shared // width**2, (weights[shared // width % width] + weights[shared % width]) / 2)
+        return WordScores(keywords, phrases, has_all_terms)
 
     def embed(self) -> None:
         """Add the embedding, if there is an embedder and it answers."""

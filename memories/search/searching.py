@@ -24,7 +24,7 @@ from memories.filters import MemoryFilter
 from memories.records import MemoryRecord
 from memories.search import nomination, ranking, scopes
 from memories.search.candidates import Candidate
-from memories.search.concordance import Concordance, Integers
+from memories.search.concordance import Concordance
 from memories.search.embedders import provider
 from memories.search.questions import Question, Scores
 from memories.search.ranking import Ranking
@@ -164,11 +164,11 @@ def _distinct(candidates: list[Candidate]) -> list[Candidate]:
 
 
 def _one_has_all_terms(question: Question, candidates: list[Candidate]) -> bool:
-    counts = Concordance([candidate.terms for candidate in candidates]).uses(question.terms).counts
-    by_memory: dict[str, Integers] = {}
-    for candidate, own in zip(candidates, counts, strict=True):
-        by_memory[candidate.memory_id] = by_memory.get(candidate.memory_id, 0) + own
-    return any(total.all() for total in by_memory.values())
+    owners, places, _ = Concordance([candidate.terms for candidate in candidates]).uses(question.terms).counts
+    by_memory: dict[str, set[int]] = {candidate.memory_id: set() for candidate in candidates}
+    for owner, place in zip(owners.tolist(), places.tolist(), strict=True):
+        by_memory[candidates[owner].memory_id].add(place)
+    return any(len(held) == len(question.terms) for held in by_memory.values())
 
 
 def _nearness(scope: Scope, candidates: Sequence[Candidate]) -> Scores:

@@ -19,6 +19,8 @@ _ANY_TOKEN = 2.0
 _SIGNS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.float32) * 2 - 1
 # This many tokens' signs, once they are numbers, stay in the processor's cache.
 _TOKENS_AT_ONCE = 160
+# A long query against a full page of long passages would otherwise take hundreds of megabytes.
+_PAIRS_AT_ONCE = 1_000_000
 
 
 def words(question: Question, candidates: Sequence[Candidate]) -> WordScores:
@@ -41,6 +43,10 @@ def tokens(query: Floats, rarities: Scores, candidates: Sequence[Candidate]) -> 
     """Late interaction: each token of the query finds its best match among a passage's tokens."""
     signs, width = [candidate.token_signs or b"" for candidate in candidates], -(-query.shape[1] // 8)
     lengths = np.array([len(held) for held in signs]) // width
+    if len(candidates) > 1 and int(lengths.sum()) * len(query) > _PAIRS_AT_ONCE:
+        half = len(candidates) // 2
+        first, second = tokens(query, rarities, candidates[:half]), tokens(query, rarities, candidates[half:])
+        return {name: np.concatenate([first[name], second[name]]) for name in first}
     anywhere, opening, known = np.full(len(signs), np.nan), np.full(len(signs), np.nan), lengths > 0
     if known.any():
         likeness = _likeness(query, np.frombuffer(b"".join(signs), np.uint8).reshape(-1, width))

@@ -28,9 +28,9 @@ class Statistics:
     frequencies: NDArray[np.int64]
 
     @classmethod
-    def of(cls, uses: Uses) -> Self:
-        passages = len(uses.lengths)
-        return cls(passages, max(int(uses.lengths.sum()) / max(passages, 1), 1.0), (uses.counts > 0).sum(axis=0))
+    def of(cls, uses: Uses, terms: int) -> Self:
+        passages, (_, places, _) = len(uses.lengths), uses.counts
+        return cls(passages, max(int(uses.lengths.sum()) / max(passages, 1), 1.0), np.bincount(places, minlength=terms))
 
     def rarities(self) -> NDArray[np.float64]:
         """Each term's inverse document frequency."""
