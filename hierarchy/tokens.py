@@ -98,8 +98,9 @@ def revoke_token(actor: Actor, id: int) -> None:
 
 
 def token_names(access: Access, ids: Iterable[int | None]) -> dict[int | None, str]:
-    """Only of those that the caller manages, since a token's name may be a client's."""
-    return dict(_managed_by(access).filter(pk__in={id for id in ids if id}).values_list("pk", "name"))
+    """Only of those that the caller manages, since a name may be a client's. A service account bears its token's."""
+    personal = _managed_by(access).filter(pk__in={id for id in ids if id}, user__is_service=False)
+    return dict(personal.values_list("pk", "name"))
 
 
 def _service_account(name: str, folder: Folder) -> User:

@@ -41,7 +41,7 @@ class ActivityRecord(TypedDict):
     subject: str
     actor: str
     actor_kind: ActorKind
-    # For admins and the token's owner.
+    # Of a personal token, for admins and its owner.
     token_name: str | None
     via: str
     path: str | None

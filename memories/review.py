@@ -82,7 +82,7 @@ class ProposalRecord(TypedDict):
     proposed: StateRecord
     actor: str
     actor_kind: ActorKind
-    # The name of the token that proposed it, for admins and for that token's owner.
+    # The name of the personal token that proposed it, for admins and for that token's owner.
     token: str | None
     via: str
     created_at: datetime

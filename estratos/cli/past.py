@@ -111,7 +111,7 @@ def _token_id(client: Client, token: str) -> str:
 
 def _caller(receipt: Any) -> str:
     token, owner = receipt["token_name"], receipt["actor"]
-    return str(owner) if token in (None, owner) else f"{token} (for {owner})"
+    return f"{token} (for {owner})" if token else str(owner)
 
 
 def _steps(plan: Any) -> str:

@@ -119,6 +119,8 @@ def test_activity_and_receipts_name_a_token_only_to_those_who_manage_it(maya, to
         assert "Globex bot (for jo)" in signed_in_client("jo").get(route).text
         assert "Globex bot" not in tom.get(route).text
     assert agent.get("/receipts")["results"][0]["token_name"] == "Globex bot"
+    api("read", name="Night Job").bundled("root.acme")
+    assert api().get("/receipts")["results"][0]["token_name"] is None
     for route in ("/activity", "/proposals"):
         assert "Pays" in (listed := str(sibling.get(route)))
         assert "Globex" not in listed
