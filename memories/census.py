@@ -38,8 +38,9 @@ def progress(actor: Actor) -> Progress:
     """Which of a new firm's first steps have been taken."""
     require_admin(actor, "Setting up the firm")
     has_folder = Folder.objects.filter(level__gt=0).exists()
+    layers_in_use = has_folder or Memory.objects.filter(folder=None).exists()
     return {
-        "layers": has_folder or Activity.objects.filter(action__startswith="layer.").exists(),
+        "layers": layers_in_use or Activity.objects.filter(action__startswith="layer.").exists(),
         "folder": has_folder,
         "memory": Memory.objects.exists(),
         "agent": Token.objects.exclude(last_used_at=None).exists(),

@@ -61,6 +61,18 @@ def test_removing_the_sample_keeps_peoples_folders_proposals_and_evidence(db):
     assert not has_demo(OPERATOR)
 
 
+@pytest.mark.parametrize("has_rule", [False, True])
+def test_after_the_sample_presets_are_offered_only_if_one_can_be_chosen(db, has_rule):
+    load_demo(OPERATOR)
+    person("maya", "admin")
+    maya = signed_in_client("maya")
+    if has_rule:
+        api().remember("See the fuel receipts.", layer="services", restricted_to="vat")
+    welcome = maya.post("/welcome/remove-sample", follow=True).text
+    assert ("Use these layers" in welcome, "import a list of them" in welcome) == (not has_rule, has_rule)
+    assert maya.post("/welcome", {"preset": "law"}).status_code == (409 if has_rule else 302)
+
+
 def test_a_firm_that_never_had_the_sample_loses_nothing_to_its_removal(maya):
     api().post("/folders", path="root.real", external_id="PJ-014")
     remember(source="sample")
