@@ -23,7 +23,7 @@ from tests.servers import Server, database_of, wait_for
 _IDLE_SHARE = 0.15
 # The limit stays on, and out of the way.
 _SETTINGS = {"ESTRATOS_RATE_LIMIT": "100000000", "PYTHONPATH": str(Path(__file__).parent.parent)}
-_NO_BACKUP = {"ESTRATOS_BACKUPS_KEPT": "0"}
+NO_BACKUP = {"ESTRATOS_BACKUPS_KEPT": "0"}
 
 
 class Bench:
@@ -59,20 +59,23 @@ class Bench:
         settle(server)
         return server
 
+    def stopped(self, size: firm.Size) -> Path:
+        """The home of a kept firm, with no server on it."""
+        if running := self.__dict__.pop("large", None):
+            running.close()
+        with self._kept_firm(size, **NO_BACKUP) as kept:
+            return kept.home
+
     @contextmanager
     def copy_of(self, size: firm.Size) -> Iterator[Server]:
         """A firm that a suite may change as it likes, since the kept one stays as it was."""
-        if running := self.__dict__.pop("large", None):
-            running.close()
-        with self._kept_firm(size, **_NO_BACKUP) as kept:
-            pass
         with TemporaryDirectory(dir=self.scratch) as folder:
             home = Path(folder) / "home"
             # Unlike shutil, it keeps the owner of the database's files, who is not root.
-            subprocess.run(["cp", "-a", kept.home, home], check=True)
+            subprocess.run(["cp", "-a", self.stopped(size), home], check=True)
             shutil.rmtree(home / "backups", ignore_errors=True)
             os.sync()
-            with self.server(home, **_NO_BACKUP) as server:
+            with self.server(home, **NO_BACKUP) as server:
                 yield server
 
     @contextmanager

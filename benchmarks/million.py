@@ -4,25 +4,24 @@ Embedding a million takes hours, so only the clients of the retrieval set have v
 """
 
 import random
+import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
 from urllib.parse import urlencode
 
-import psutil
 import psycopg
 
 from benchmarks import firm, search
-from benchmarks.harness import Bench, api, settle
+from benchmarks.harness import NO_BACKUP, Bench, api, settle
 from benchmarks.retrieval import WITH_MODEL, RetrievalSet, wait_until_embedded
 from benchmarks.timing import Http, Rival, race, report, target
 from estratos.core.home import Home
-from tests.servers import Server, database_of, megabytes
+from tests.servers import PROGRAM, Server, database_of, environment, megabytes
 
 TURNS = 400
 BATCHES = 3
-_NO_BACKUP = {"ESTRATOS_BACKUPS_KEPT": "0"}
 _TABLES = """
     SELECT relname, pg_total_relation_size(oid) FROM pg_class
     WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace ORDER BY 2 DESC LIMIT 6"""
@@ -35,7 +34,7 @@ def run(bench: Bench) -> None:
     with (
         _web(bench, _huge_home(bench, chats)) as huge,
         _web(bench, search.crowded_home(bench, sets)) as embedded,
-        _web(bench, bench.large.home) as large,
+        _web(bench, bench.stopped(firm.LARGE)) as large,
     ):
         _compare_firms(api(large, "write"), api(huge, "write"))
         smaller, larger = api(embedded, "read"), api(huge, "read")
@@ -55,11 +54,11 @@ def _huge_home(bench: Bench, chats: RetrievalSet) -> Path:
         with bench.server(home, **WITH_MODEL) as server:
             chats.store(ours := api(server))
             wait_until_embedded(ours)
-        with bench.server(home, **_NO_BACKUP) as server:
+        with bench.server(home, **NO_BACKUP) as server:
             report("loading the huge firm", f"{firm.load(api(server), firm.HUGE):,.0f}/s")
         (home / "loaded").touch()
-    # This migrates a home that was kept.
-    bench.server(home, **_NO_BACKUP).close()
+    # For a home that was kept. At this size it can take longer than a server is given to start.
+    subprocess.run([*PROGRAM, "migrate"], env=environment(home, **NO_BACKUP), check=True, capture_output=True)
     return home
 
 
@@ -122,5 +121,5 @@ def _report_size(name: str, server: Server) -> None:
         )
         tables = ", ".join(f"{table} {bytes / 1e6:,.0f}" for table, bytes in connection.execute(_TABLES))
     report(f"disk, {name}", f"{size / 1e6:,.0f} MB", f"{count:,} memories; {tables}")
-    web = megabytes([psutil.Process(server.process.pid), *server.children()])
-    report(f"memory (PSS), {name}", f"{web:.0f} MB", f"and the database {megabytes(database_of(server.home)):.0f} MB")
+    web = sum(process.memory_info().rss for process in server.children("web")) / 1e6
+    report(f"memory, {name}", f"{web:.0f} MB", f"web, resident; database {megabytes(database_of(server.home)):.0f} MB")

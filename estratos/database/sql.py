@@ -11,7 +11,6 @@ from django.db.models.expressions import Combinable, RawSQL
 from pydantic_core import to_json
 
 _KEPT_CURSORS = 40
-_KEPT_ROWS = 100
 _KEPT_CHARS = 20_000
 
 
@@ -39,9 +38,10 @@ def rows(
             connection.validate_no_broken_transaction()
             cursor.execute(statement, params)
         found = cursor.fetchall() if cursor.pgresult.nfields else []
-    # It also holds on to its last parameters and result, so a large one is let go.
+    # It would hold on to its last result, and does to its parameters, so one with large ones is let go.
+    cursor.pgresult.clear()
     given = params.values() if isinstance(params, Mapping) else params
-    if len(found) <= _KEPT_ROWS and sum([len(value) for value in given if isinstance(value, str)]) <= _KEPT_CHARS:
+    if sum([len(value) for value in given if isinstance(value, str)]) <= _KEPT_CHARS:
         if len(kept) >= _KEPT_CURSORS:
             del kept[next(iter(kept))]
         kept[statement] = cursor
