@@ -127,7 +127,10 @@ def remove_layer(actor: Actor, slug: str) -> None:
         try:
             layer.delete()
         except ProtectedError:
-            raise Conflict(f"The layer '{layer.slug}' still has tagged memories.", code="layer_in_use") from None
+            raise Conflict(
+                f"The layer '{layer.slug}' still has tagged memories, or proposals of them that wait.",
+                code="layer_in_use",
+            ) from None
         log(actor, "layer.removed", layer.slug)
 
 

@@ -119,6 +119,12 @@ def delete_folder(actor: Actor, path: str) -> None:
                 code="folder_not_empty",
                 hint="Archive the folder instead, or move or delete what it holds.",
             )
+        if waiting := Proposal.objects.filter(own, status="pending").count():
+            raise Conflict(
+                f"{folder.path} has proposals that wait for review: {waiting:,}.",
+                code="folder_not_empty",
+                hint="Approve or reject them first.",
+            )
         log(actor, "folder.deleted", folder.path, folder)
         tree.uproot(folder)
 

@@ -6,6 +6,7 @@ from typing import Any
 from celery.worker import state
 from kombu.transport import pgmq
 from pgmq import PGMQueue
+from pgmq.logger import LoggingManager
 from psycopg_pool import ConnectionPool
 
 from estratos.core import config
@@ -13,6 +14,8 @@ from estratos.core.connection import parameters
 
 # kombu silences this only in a way that does not hold across threads.
 warnings.filterwarnings("ignore", r"list_queues\(\) now returns")
+# If loguru happens to be installed, pgmq prints every debug line through it, and has no public switch for that.
+LoggingManager._use_loguru = False
 
 
 class Channel(pgmq.Channel):

@@ -1,9 +1,18 @@
+from typing import Any
+
 from django.db import models
 from django.db.models import Q
 
 from estratos.accounts.models import Attributed
 from hierarchy.models import Folder, Layer
 from memories.models.memory import Memory
+
+
+def unless_pending(collector: Any, field: Any, proposals: Any, using: str) -> None:
+    """A proposal that waits keeps what it points at from being deleted. One that is decided goes with it."""
+    (models.PROTECT if proposals.filter(status="pending").exists() else models.CASCADE)(
+        collector, field, proposals, using
+    )
 
 
 class Proposal(Attributed):
@@ -21,7 +30,7 @@ class Proposal(Attributed):
 
     # Where the memory would be anchored. These point at rows, so they hold through renames and moves.
     folder = models.ForeignKey(Folder, models.CASCADE, null=True, related_name="+")
-    layer = models.ForeignKey(Layer, models.CASCADE, null=True, related_name="+", db_index=False)
+    layer = models.ForeignKey(Layer, unless_pending, null=True, related_name="+", db_index=False)
     restricted_to = models.TextField(default="")
     names_anchor = models.BooleanField()
     # A reviewer needs to be able to write in both homes: where the memory is, and where it would go.

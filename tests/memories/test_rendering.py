@@ -221,4 +221,4 @@ def test_no_word_is_lost_or_moved_whatever_the_blocks(prefixes):
 
 
 def test_a_cell_of_a_table_can_hold_two_lines():
-    assert "<td>Maya<br>Tom</td>" in to_html("| Who |\n|---|\n| Maya<br>Tom |")
+    assert "<td>Maya<br>\nTom</td>" in to_html("| Who |\n|---|\n| Maya<br>Tom |")

@@ -237,3 +237,20 @@ def test_what_an_undo_withdraws_does_not_count_as_rejected(admin, junior, writer
     assert (queue(admin), queue(admin, status="rejected"), queue(admin, status="withdrawn")) == ([], [], ["sound"])
     assert writer.post(f"{route}/approve", 409)["code"] == "already_decided"
     writer.remember("sound", 201)
+
+
+@pytest.mark.parametrize(
+    ("anchor", "route"),
+    [
+        ({"path": "root.yukon"}, "/folders/root.yukon"),
+        ({"layer": "clients", "restricted_to": "yukon"}, "/folders/root.yukon"),
+        ({"layer": "tasks"}, "/layers/tasks"),
+    ],
+)
+def test_a_waiting_proposal_is_not_lost_with_its_folder_or_layer(admin, anchor, route):
+    admin.post("/layers", name="Tasks")
+    admin.post("/folders", parent="root", name="Yukon")
+    proposal = route_of(api("propose").remember("suggested", 202, **anchor))
+    assert "proposals" in admin.delete(route, 409)["detail"]
+    admin.post(f"{proposal}/reject", reason="Not needed.")
+    admin.delete(route)
