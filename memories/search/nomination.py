@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from estratos.database import sql
 from memories.search import candidates, vector_index
 from memories.search.candidates import Candidate
+from memories.search.embedding import Embedder
 from memories.search.questions import K1, B, Question, Scores, literal_pattern
 from memories.search.scopes import Scope
 from memories.search.shelves import Shelf
@@ -55,7 +56,9 @@ def by_keywords(scope: Scope, question: Question, wanted: int, *, exhaustive: bo
             "slope": K1 * B / question.statistics.mean_length,
         }
 
-    found = quick(scope, question, f"{scores} ORDER BY cost, id", count, using(rarest if exhaustive else affordable))
+    found = quick(
+        scope, question.embedder, f"{scores} ORDER BY cost, id", count, using(rarest if exhaustive else affordable)
+    )
     if _falls_short(found, wanted, count, frequencies.sum()):
         found += _thorough(scope, question, _with_memory(scores), count, using(rarest))
     return found
@@ -74,7 +77,7 @@ def by_vector(scope: Scope, question: Question, wanted: int, *, exhaustive: bool
         distance = f"{vector_index.key(len(embedding.vector))} <#> %(vector)s::halfvec"
         vector_index.allow_deep_scans()
     vector = {"vector": embedding.literal}
-    found = quick(scope, question, f"SELECT id {embedded} ORDER BY {distance}", count, vector)
+    found = quick(scope, question.embedder, f"SELECT id {embedded} ORDER BY {distance}", count, vector)
     if _falls_short(found, wanted, count, question.statistics.passages):
         found += _thorough(scope, question, f"SELECT id, memory_id, {exact} AS cost {embedded}", count, vector)
     return found
@@ -101,18 +104,16 @@ def _by_text(scope: Scope, question: Question, wanted: int) -> list[Candidate]:
                  WHERE {scope.anchors.condition} AND (text ~* %(pattern)s OR heading ~* %(pattern)s)"""
     pattern = {"pattern": literal_pattern(question.text, r"\y")}
     count = max(BY_KEYWORDS, wanted)
-    found = quick(scope, question, scores, count, pattern)
+    found = quick(scope, question.embedder, scores, count, pattern)
     # A shelf counts only the passages that are allowed, and the quick form reads others too.
     if _falls_short(found, wanted, count, vector_index.EXACT_UP_TO if question.shelf else question.statistics.passages):
         found += _thorough(scope, question, scores, count, pattern)
     return found
 
 
-def quick(scope: Scope, question: Question | None, best: str, count: int, params: Params) -> list[Candidate]:
+def quick(scope: Scope, embedder: Embedder | None, best: str, count: int, params: Params) -> list[Candidate]:
     """The first `count` that the scope allows of the passages that `best` selects, in its order."""
-    return candidates.fetch(
-        scope, question.embedder if question else None, f"{best} LIMIT {_QUICK_DEPTH}", count, params
-    )
+    return candidates.fetch(scope, embedder, f"{best} LIMIT {_QUICK_DEPTH}", count, params)
 
 
 def _thorough(scope: Scope, question: Question, scores: str, count: int, params: Params) -> list[Candidate]:

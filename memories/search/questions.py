@@ -90,9 +90,8 @@ class Question:
         by_token = np.repeat(by_word, self.embedder.token_counts(words))
         if embedding := provider().wait_for(pending):
             self.use(embedding)
-            if (tokens := embedding.tokens) is not None:
-                fits = len(by_token) == len(tokens)
-                self.token_rarities = by_token if fits else np.resize(by_token, len(tokens))
+            if embedding.tokens is not None:
+                self.token_rarities = np.resize(by_token, len(embedding.tokens))
 
     def use(self, embedding: Embedding) -> None:
         self.embedding = embedding

@@ -30,7 +30,7 @@ from memories.models import Memory
 from memories.types import EVENT_WINDOW
 
 _ANCHORS_A_STEP = 3
-_ASKED = "SELECT unnest((SELECT %%(ids)s::text[]))"
+_ASKED = f"SELECT unnest({sql.opaque('%%(ids)s', 'text')})"
 _REPLACED = """
     SELECT unnest(also_overrides || overrides) FROM memories_memory
     WHERE NOT overrides = '' AND anchor_key = ANY((SELECT %%(inherited)s::text[])::text[])
@@ -48,6 +48,10 @@ class Anchors:
     top: Step | None = None
     # The anchors of `top`'s bundle. A rule that an exception at one of them replaces applies nowhere in the scope.
     inherited: str = "{}"
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.condition, self.keys
 
     @classmethod
     def only(cls, keys: str, top: Step | None = None) -> "Anchors":
@@ -75,7 +79,7 @@ class Scope:
     @property
     def key(self) -> tuple[str, ...]:
         """Scopes with the same key allow the same passages, whoever asks."""
-        return self.anchors.condition, self.anchors.keys, self.anchors.inherited, self.allowed.key
+        return *self.anchors.key, self.anchors.inherited, self.allowed.key
 
     def rows(self, statement: str, **params: object) -> list[tuple[Any, ...]]:
         now = timezone.now()

@@ -53,12 +53,12 @@ _lock = Lock()
 def last_size(scope: Scope) -> int:
     """About how many passages the scope has, if that is many and they have been counted. Otherwise 0."""
     with _lock:
-        kept = _kept.get((scope.anchors.condition, scope.anchors.keys))
+        kept = _kept.get(scope.anchors.key)
     return kept.passages if kept else 0
 
 
 def count(scope: Scope, terms: list[int]) -> Statistics:
-    here, key = scope.anchors.condition, (scope.anchors.condition, scope.anchors.keys)
+    here, key = scope.anchors.condition, scope.anchors.key
     with _lock:
         kept = _kept.get(key)
     known = dict(kept.common) if kept else {}
